@@ -1,0 +1,1 @@
+"""The `twincell` command: argument parsing only."""

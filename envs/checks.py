@@ -1,0 +1,36 @@
+"""Checks on what users pass to any task."""
+
+from collections.abc import Collection
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from twincell.envs.errors import InputError
+from twincell.envs.geometry import Array
+
+
+def choice(name: str, value: object, choices: Collection[object]) -> None:
+    """Refuses a value that is not one of `choices`."""
+    if not any(isinstance(value, type(option)) and value == option for option in choices):
+        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def whole_number(name: str, value: Any, least: int, most: int) -> int:
+    """Refuses anything but an integer from `least` to `most`."""
+    if not isinstance(value, Integral) or isinstance(value, bool) or not least <= int(value) <= most:
+        raise InputError(f"{name} must be a whole number from {least} to {most}, not {value!r}")
+    return int(value)
+
+
+def finite_vector(name: str, value: Any, size: int) -> Array:
+    """Refuses anything but `size` finite numbers."""
+    try:
+        vector = np.array(value, dtype=float)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be {size} numbers, not {value!r}") from None
+    if vector.shape != (size,):
+        raise InputError(f"{name} must have shape ({size},), not {vector.shape}")
+    if not np.isfinite(vector).all():
+        raise InputError(f"{name} must be finite, with no NaN or infinity, not {vector.tolist()}")
+    return vector

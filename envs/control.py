@@ -1,0 +1,172 @@
+"""Admittance control and the cell's limits, as one pure tick that both worlds run."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from twincell.envs.errors import InputError, MotionFault
+from twincell.envs.geometry import Array, Pose, Vector, compose, displacement, from_vector, norm, rotate
+from twincell.envs.jit import inline, jit
+
+RATE = 125  # Hz: a CB3 controller's
+PERIOD = 1 / RATE
+
+# Against a 20 N/mm contact this removes a fifth of a force error per tick, which stays stable with the several
+# ticks of delay that a real arm adds.
+DAMPING = 800.0  # N per m/s
+PRESS_SPEED = 0.012  # m/s: bounds the impact when a hard press meets a surface
+_STOP_MARGIN = 0.5  # share of the acceleration limit that planned braking uses
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """What the cell allows, whatever a task asks for.
+
+    Attributes:
+        low: Corner of the workspace box in the base frame (m). The tool and all that it holds stay inside.
+        high: The opposite corner.
+        speed: Of any point of the tool or of what it holds (m/s).
+        angular_speed: rad/s.
+        acceleration: m/s². The angular limit is in the same proportion to `angular_speed` as this is to `speed`.
+        force: Passing it is a fault (N).
+        torque: Passing it is a fault (N·m, about the tool centre point).
+    """
+
+    low: Vector
+    high: Vector
+    speed: float = 0.25
+    angular_speed: float = 1.0
+    acceleration: float = 1.5
+    force: float = 60.0
+    torque: float = 8.0
+
+    def __post_init__(self) -> None:
+        if not all(-math.inf < low < high < math.inf for low, high in zip(self.low, self.high, strict=True)):
+            raise InputError(f"the workspace's low corner {self.low} must lie below its high corner {self.high}")
+        for name in ("speed", "angular_speed", "acceleration", "force", "torque"):
+            if not 0 < getattr(self, name) < math.inf:
+                raise InputError(f"the {name} limit must be a positive number, not {getattr(self, name)}")
+
+    def packed(self) -> Array:
+        """The limits on motion, as `tick` takes them."""
+        return np.array([*self.low, *self.high, self.speed, self.angular_speed, self.acceleration])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setpoint:
+    """Where a task wants the tool, and how gently.
+
+    Attributes:
+        pose: The goal, `base_from_tool`, approached in a straight line.
+        speed: m/s. The cell's limit applies as well.
+        yield_force: The tool gives way along each of its axes rather than push harder than this (N).
+        press: If positive, the tool's z axis presses with this force (N), going no deeper than the goal.
+        force_limit: Passing it ends the motion, and the tool backs off until it carries no load (N).
+        held: Points (n × 3, tool frame) that bound whatever the gripper holds.
+    """
+
+    pose: Pose
+    speed: float
+    yield_force: float = math.inf
+    press: float = 0.0
+    force_limit: float = math.inf
+    held: Array = field(default_factory=lambda: np.zeros((0, 3)))
+
+    def __post_init__(self) -> None:
+        shapes = self.pose.shape == (4, 4) and self.held.shape[1:] == (3,)
+        finite = shapes and math.isfinite(self.pose.sum() + self.held.sum() + self.speed + self.press)
+        if not (finite and self.speed >= 0 and self.press >= 0 and self.yield_force >= 0 and self.force_limit > 0):
+            raise MotionFault("refused a setpoint with a misshapen, non-finite or negative value")
+
+
+@inline
+def _approach_speed(distance: float, top: float, acceleration: float) -> float:
+    """The speed at which to close a distance so as to stop at its end."""
+    return min(top, distance / PERIOD, math.sqrt(2 * _STOP_MARGIN * acceleration * distance))
+
+
+@inline
+def _move_towards(value: Array, start: int, origin: Vector, most: float) -> None:
+    """Pulls three entries of `value` to within `most` of `origin`."""
+    gap = norm((value[start] - origin[0], value[start + 1] - origin[1], value[start + 2] - origin[2]))
+    if gap > most:
+        for i in range(3):
+            value[start + i] = origin[i] + (value[start + i] - origin[i]) * most / gap
+
+
+@jit
+def _share_inside(command: Pose, velocity: Array, held: Array, limits: Array) -> float:
+    """The share of `velocity` at which no point is too fast, and each can still stop inside the workspace.
+
+    A point that is already outside may only come back.
+    """
+    share = 1.0
+    for index in range(-1, len(held)):
+        x, y, z = (0.0, 0.0, 0.0) if index < 0 else (held[index, 0], held[index, 1], held[index, 2])
+        vx, vy, vz, wx, wy, wz = velocity
+        arm = rotate(command, (x, y, z))
+        moving = rotate(command, (vx + wy * z - wz * y, vy + wz * x - wx * z, vz + wx * y - wy * x))
+        share = min(share, limits[6] / norm(moving))
+        for axis in range(3):
+            at = command[axis, 3] + arm[axis]
+            room = max(0.0, limits[3 + axis] - at if moving[axis] > 0 else at - limits[axis])
+            if abs(moving[axis]) > 1e-9:
+                share = min(share, _approach_speed(room, math.inf, limits[8]) / abs(moving[axis]))
+    return share
+
+
+@jit
+def tick(
+    command: Pose,
+    velocity: Array,
+    wrench: Array,
+    goal: Pose,
+    speed: float,
+    yield_force: float,
+    press: float,
+    held: Array,
+    limits: Array,
+) -> tuple[Pose, Array]:
+    """Advances the commanded pose by one control period.
+
+    Args:
+        command: The last commanded `base_from_tool`.
+        velocity: The last commanded velocity, along the tool's axes.
+        wrench: The load on the tool, in the tool frame.
+        goal: `Setpoint.pose`. The next four arguments are the setpoint's too.
+        speed: m/s.
+        yield_force: N.
+        press: N.
+        held: n × 3.
+        limits: `Limits.packed()`.
+
+    Returns:
+        The next `command` and `velocity`.
+    """
+    top_speed, top_turn, acceleration = limits[6], limits[7], limits[8]
+    turn_acceleration = acceleration * top_turn / top_speed
+    wanted = displacement(command, goal)
+    depth = wanted[2]
+    if press > 0:
+        wanted[2] = 0.0
+
+    # Translation and rotation keep pace with each other, so that they arrive together.
+    distance, angle = norm((wanted[0], wanted[1], wanted[2])), norm((wanted[3], wanted[4], wanted[5]))
+    rate = 1 / PERIOD
+    if distance > 1e-9:
+        rate = min(rate, _approach_speed(distance, min(speed, top_speed), acceleration) / distance)
+    if angle > 1e-9:
+        rate = min(rate, _approach_speed(angle, top_turn, turn_acceleration) / angle)
+    wanted *= rate
+
+    for axis in range(3):
+        push = yield_force
+        if axis == 2 and press > 0:
+            wanted[2], push = max(-PRESS_SPEED, min(PRESS_SPEED, depth / PERIOD)), press
+        wanted[axis] = min(max(wanted[axis], (wrench[axis] - push) / DAMPING), (wrench[axis] + push) / DAMPING)
+
+    _move_towards(wanted, 0, (velocity[0], velocity[1], velocity[2]), acceleration * PERIOD)
+    _move_towards(wanted, 3, (velocity[3], velocity[4], velocity[5]), turn_acceleration * PERIOD)
+    wanted *= _share_inside(command, wanted, held, limits)
+    return compose(command, from_vector(wanted * PERIOD)), wanted

@@ -1,0 +1,144 @@
+"""The control loop, and the interface through which tasks reach it."""
+
+import math
+from collections import deque
+from dataclasses import replace
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from twincell.envs.control import RATE, Limits, Setpoint, tick
+from twincell.envs.devices import Arm, Clock, ForceSensor
+from twincell.envs.errors import CellFault, ForceFault, MotionFault
+from twincell.envs.geometry import Array, Pose, displacement
+
+HISTORY = 12  # samples in a `Reading`: the last 96 ms
+_RELAXED_FORCE = 2.0  # N: above the sensor's noise and drift, so that a relaxed arm does not creep
+
+
+class Reading(NamedTuple):
+    """What happened during a motion.
+
+    Attributes:
+        pose: The measured `base_from_tool` at its end.
+        wrench: The last `HISTORY` samples of the force sensor, oldest first.
+        velocity: The tool's velocity at the same instants.
+        overloaded: The setpoint's force limit was passed, and the motion was abandoned.
+    """
+
+    pose: Pose
+    wrench: Array
+    velocity: Array
+    overloaded: bool
+
+
+class Controller(Protocol):
+    """The only way from a task to the arm. Every method raises `CellFault` once the cell has had a fault."""
+
+    def run(self, setpoint: Setpoint, ticks: int) -> Reading:
+        """Follows a setpoint for a number of control periods, or until its force limit is passed."""
+
+    def read(self) -> Reading:
+        """The present state, without a new motion."""
+
+    def tare(self) -> None:
+        """Zeroes the force sensor. The tool must be at rest and touch nothing."""
+
+
+class ControlLoop:
+    """A `Controller` that ticks in the caller's thread."""
+
+    def __init__(self, arm: Arm, sensor: ForceSensor, clock: Clock, limits: Limits) -> None:
+        self._arm, self._sensor, self._clock, self._limits = arm, sensor, clock, limits
+        self._packed_limits = limits.packed()
+        self._command, self._velocity = arm.state().pose, np.zeros(6)
+        self._setpoint = Setpoint(pose=self._command, speed=0.0)
+        self._wrenches = deque([np.zeros(6)] * HISTORY, HISTORY)
+        self._velocities = deque([np.zeros(6)] * HISTORY, HISTORY)
+        self._fault: CellFault | None = None
+        self.overloaded = False
+
+    def follow(self, setpoint: Setpoint) -> None:
+        """Makes `setpoint` the one that later ticks follow."""
+        self._setpoint, self.overloaded = setpoint, False
+
+    def hold(self) -> None:
+        """Abandons the goal and stays here, keeping the setpoint's compliance and force limit."""
+        self._setpoint = replace(self._setpoint, pose=self._command)
+
+    def tick(self) -> None:
+        """Senses, commands the arm and waits out one control period. A fault stops the arm and latches."""
+        if self._fault:
+            raise self._fault
+        try:
+            wrench = self._sensor.read()
+            self._check(wrench)
+            to = self._setpoint
+            self._command, self._velocity = tick(
+                self._command, self._velocity, wrench,
+                to.pose, float(to.speed), float(to.yield_force), float(to.press), to.held, self._packed_limits,
+            )  # fmt: skip
+            self._arm.servo(self._command)
+            self._clock.wait()
+            self._wrenches.append(wrench)
+            self._velocities.append(self._arm.state().velocity)
+        except CellFault as fault:
+            self._fault = fault
+            self._arm.stop()
+            raise
+
+    def run(self, setpoint: Setpoint, ticks: int) -> Reading:
+        self.follow(setpoint)
+        for _ in range(ticks):
+            self.tick()
+            if self.overloaded:
+                break
+        return self.read()
+
+    def read(self) -> Reading:
+        if self._fault:
+            raise self._fault
+        return Reading(self._arm.state().pose, np.array(self._wrenches), np.array(self._velocities), self.overloaded)
+
+    def tare(self) -> None:
+        if self._fault:
+            raise self._fault
+        self._sensor.tare()
+
+    def _check(self, wrench: Array) -> None:
+        fx, fy, fz, tx, ty, tz = wrench.tolist()
+        force, torque = math.hypot(fx, fy, fz), math.hypot(tx, ty, tz)
+        # Written so that NaN fails too.
+        if not (force <= self._limits.force and torque <= self._limits.torque):
+            raise ForceFault(
+                f"the tool carried {force:.1f} N and {torque:.2f} N·m, past the cell's limit of "
+                f"{self._limits.force:g} N and {self._limits.torque:g} N·m; free the tool before starting again"
+            )
+        if force > self._setpoint.force_limit:
+            self.overloaded = True
+            self._setpoint = Setpoint(
+                pose=self._command, speed=0.0, yield_force=_RELAXED_FORCE, held=self._setpoint.held
+            )
+
+
+def move(controller: Controller, setpoint: Setpoint, tolerance: float = 5e-5) -> Reading:
+    """Follows a setpoint until the tool is within `tolerance` (m) of its pose, and 0.1° of its orientation.
+
+    Raises:
+        MotionFault: The setpoint's force limit was passed, or the tool came no closer for two seconds.
+    """
+    chunk = 5
+    nearest, stalled = math.inf, 0
+    while stalled < 2 * RATE:
+        reading = controller.run(setpoint, chunk)
+        gap = displacement(reading.pose, setpoint.pose)
+        distance, angle = math.hypot(*gap[:3]), math.hypot(*gap[3:])
+        if reading.overloaded:
+            raise MotionFault(f"the tool met more than {setpoint.force_limit:g} N on its way; clear its path")
+        if distance <= tolerance and angle <= math.radians(0.1):
+            return reading
+        remaining = distance + 0.1 * angle
+        nearest, stalled = (remaining, 0) if remaining < nearest - tolerance else (nearest, stalled + chunk)
+    raise MotionFault(
+        f"the tool stopped {distance * 1000:.1f} mm short of its goal: it is stuck, or the goal is outside the workspace"
+    )

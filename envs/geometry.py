@@ -1,0 +1,165 @@
+"""Rigid transforms and the pinhole camera.
+
+Everything is in SI units. A pose is a 4×4 float64 matrix named for both of its frames: `base_from_tool` takes
+points from the tool frame to the base frame.
+
+- **base:** the UR controller's base frame, z up.
+- **tool:** at the tool centre point, z pointing out of the gripper.
+- **camera:** x right, y down, z forward, as in OpenCV. Whole pixel coordinates are the centres of pixels.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from twincell.envs.jit import inline, jit
+
+Array: TypeAlias = NDArray[np.float64]
+Pose: TypeAlias = NDArray[np.float64]
+Vector: TypeAlias = tuple[float, float, float]
+
+
+# The control loop calls these from compiled code at every tick, which scipy's rotations cannot serve.
+@inline
+def rotate(matrix: Array, v: Vector) -> Vector:
+    """Turns a vector by the upper-left 3×3 block of `matrix`."""
+    return (
+        matrix[0, 0] * v[0] + matrix[0, 1] * v[1] + matrix[0, 2] * v[2],
+        matrix[1, 0] * v[0] + matrix[1, 1] * v[1] + matrix[1, 2] * v[2],
+        matrix[2, 0] * v[0] + matrix[2, 1] * v[1] + matrix[2, 2] * v[2],
+    )
+
+
+@inline
+def norm(v: Vector) -> float:
+    """The length of a vector."""
+    return math.sqrt(v[0] * v[0] + v[1] * v[1] + v[2] * v[2])
+
+
+@inline
+def cross(a: Vector, b: Vector) -> Vector:
+    """The cross product."""
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@jit
+def compose(a_from_b: Pose, b_from_c: Pose) -> Pose:
+    """The product of two poses, for compiled code, where `@` would load a BLAS."""
+    a_from_c = np.zeros((4, 4))
+    for i in range(4):
+        for j in range(4):
+            for k in range(4):
+                a_from_c[i, j] += a_from_b[i, k] * b_from_c[k, j]
+    return a_from_c
+
+
+@jit
+def invert(a_from_b: Pose) -> Pose:
+    """Returns `b_from_a`."""
+    b_from_a = np.eye(4)
+    for i in range(3):
+        for j in range(3):
+            b_from_a[i, j] = a_from_b[j, i]
+            b_from_a[i, 3] -= a_from_b[j, i] * a_from_b[j, 3]
+    return b_from_a
+
+
+@jit
+def from_vector(vector: Array) -> Pose:
+    """The pose for a position followed by a rotation vector (axis times angle), as UR controllers write poses."""
+    result = np.eye(4)
+    x, y, z = vector[3], vector[4], vector[5]
+    angle = norm((x, y, z))
+    if angle > 0.0:
+        along, across = 2 * (math.sin(angle / 2) / angle) ** 2 if angle > 1e-9 else 0.5, math.sin(angle) / angle
+        for i in range(3):
+            j, k = (i + 1) % 3, (i + 2) % 3
+            result[i, i] = math.cos(angle) + along * vector[3 + i] ** 2
+            result[j, k] = along * vector[3 + j] * vector[3 + k] - across * vector[3 + i]
+            result[k, j] = along * vector[3 + j] * vector[3 + k] + across * vector[3 + i]
+    for i in range(3):
+        result[i, 3] = vector[i]
+    return result
+
+
+@jit
+def to_vector(m: Pose) -> Array:
+    """The inverse of `from_vector`, with an angle of at most π."""
+    # Through the quaternion's largest component, which stays exact at a half turn: where a tool points down.
+    q = np.empty(4)
+    i = 0
+    for j in (1, 2):
+        if m[j, j] > m[i, i]:
+            i = j
+    trace = m[0, 0] + m[1, 1] + m[2, 2]
+    if trace > m[i, i]:
+        q[0], q[1], q[2], q[3] = m[2, 1] - m[1, 2], m[0, 2] - m[2, 0], m[1, 0] - m[0, 1], 1 + trace
+    else:
+        j, k = (i + 1) % 3, (i + 2) % 3
+        q[i], q[j], q[k], q[3] = 1 - trace + 2 * m[i, i], m[j, i] + m[i, j], m[k, i] + m[i, k], m[k, j] - m[j, k]
+    sine = norm((q[0], q[1], q[2]))
+    scale = math.copysign(2 * math.atan2(sine, abs(q[3])) / sine, q[3]) if sine > 0.0 else 0.0
+    return np.array((m[0, 3], m[1, 3], m[2, 3], scale * q[0], scale * q[1], scale * q[2]))
+
+
+@jit
+def displacement(base_from_a: Pose, base_from_b: Pose) -> Array:
+    """Where frame b lies as seen from frame a: a position and a rotation vector along a's axes."""
+    return to_vector(compose(invert(base_from_a), base_from_b))
+
+
+def make_pose(position: ArrayLike = (0.0, 0.0, 0.0), rotation: ArrayLike = (0.0, 0.0, 0.0)) -> Pose:
+    """The pose with this position (m) and rotation vector (rad)."""
+    vector = np.empty(6)
+    vector[:3], vector[3:] = position, rotation
+    return from_vector(vector)
+
+
+def pointing_down(position: ArrayLike, yaw: float = 0.0) -> Pose:
+    """A pose whose z axis points at the table and whose x axis is `yaw` radians from the base's."""
+    return make_pose(position, (math.pi * math.cos(yaw / 2), math.pi * math.sin(yaw / 2), 0.0))
+
+
+def look_at(eye: ArrayLike, target: ArrayLike, up: ArrayLike = (0.0, 0.0, 1.0)) -> Pose:
+    """The pose of a camera at `eye` that faces `target`, with `up` towards the top of its image."""
+    forward = np.asarray(target, float) - np.asarray(eye, float)
+    right = np.cross(forward, np.asarray(up, float))
+    axes = np.column_stack([right, np.cross(forward, right), forward])
+    result = make_pose(eye)
+    result[:3, :3] = axes / np.linalg.norm(axes, axis=0)
+    return result
+
+
+@dataclass(frozen=True, kw_only=True)
+class Intrinsics:
+    """A pinhole camera, in pixels."""
+
+    width: int
+    height: int
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+
+    def cropped(self, left: int, top: int, side: int, size: int) -> "Intrinsics":
+        """The camera that sees the square of `side` pixels at (`left`, `top`), resized to `size` pixels."""
+        scale = size / side
+        return Intrinsics(
+            width=size,
+            height=size,
+            fx=self.fx * scale,
+            fy=self.fy * scale,
+            cx=(self.cx - left + 0.5) * scale - 0.5,
+            cy=(self.cy - top + 0.5) * scale - 0.5,
+        )
+
+    def project(self, points: Array) -> Array:
+        """Pixel coordinates (..., 2) of points (..., 3) in the camera frame."""
+        return points[..., :2] / points[..., 2:] * np.array([self.fx, self.fy]) + np.array([self.cx, self.cy])
+
+
+# A RealSense D435's colour stream at 640×480, which has a vertical field of view of 42.5°.
+D435 = Intrinsics(width=640, height=480, fx=617.0, fy=617.0, cx=319.5, cy=239.5)

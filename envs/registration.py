@@ -1,0 +1,35 @@
+"""The tasks' Gymnasium ids."""
+
+from typing import Any, SupportsFloat
+
+import gymnasium as gym
+from gymnasium.envs.registration import WrapperSpec
+
+CONNECTOR_SEARCH = "ConnectorSearch-v0"
+
+# Entry point and step limit. The entry points are strings so that registering loads no simulator.
+_TASKS = {CONNECTOR_SEARCH: ("twincell.envs.connector.env:ConnectorSearchEnv", 50)}
+ENV_IDS = tuple(_TASKS)
+
+
+class NameTimeout(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
+    """Names the time limit in `info["failure"]`, as tasks name every other failure."""
+
+    def __init__(self, env: gym.Env[Any, Any]) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self)
+        super().__init__(env)
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        timed_out = truncated and not terminated
+        if timed_out:
+            info["failure"] = "timeout"
+        return observation, reward, terminated, timed_out, info
+
+
+def register() -> None:
+    """Registers every task that Gymnasium does not know yet."""
+    for env_id, (entry_point, steps) in _TASKS.items():
+        if env_id not in gym.registry:
+            wrapper = WrapperSpec(NameTimeout.__name__, f"{__name__}:{NameTimeout.__name__}", {})
+            gym.register(env_id, entry_point, max_episode_steps=steps, additional_wrappers=(wrapper,))

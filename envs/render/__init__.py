@@ -1,0 +1,1 @@
+"""A software rasteriser that needs no GL, display or GPU."""

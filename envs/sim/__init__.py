@@ -1,0 +1,1 @@
+"""The simulated cell: PyBullet physics behind the device protocols."""

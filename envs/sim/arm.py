@@ -1,0 +1,97 @@
+"""The simulated arm and its force sensor.
+
+At these speeds a position-controlled UR5 goes where it is told and bends a little under load. So the arm is a
+perfect Cartesian servo, and the tool is a rigid body that hangs from it by a six-axis spring. The force sensor reads
+that spring. The tool's weight is left out, as a controller that knows its payload compensates for it.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pybullet
+
+from twincell.envs.control import RATE
+from twincell.envs.devices import ArmState
+from twincell.envs.geometry import Array, Pose, Vector, displacement, rotate
+from twincell.envs.jit import jit
+from twincell.envs.sim.world import Box, Quaternion, World, pose_from_bullet
+
+# Our choices: the wrist and gripper as felt at the tool centre point. They ring at 18 Hz, damped to 0.43 of critical,
+# which one physics step per control period resolves.
+STIFFNESS = 20_000.0  # N/m
+_MASS, _DAMPING = 1.5, 150.0  # kg; N per m/s
+_TURNING = 0.02  # m²: the ratio of each angular constant to its linear one
+
+# A little above what a UR5e's own sensor shows while it presses on a part.
+FORCE_NOISE, TORQUE_NOISE = 0.16, 0.0065  # N and N·m, standard deviation of a sample
+FORCE_BIAS, TORQUE_BIAS = 0.3, 0.01  # N and N·m, the most that remains after a tare
+
+
+@jit
+def _load(
+    command: Pose, velocity: Array, position: Vector, orientation: Quaternion, linear: Vector, angular: Vector
+) -> tuple[Array, Vector, Vector]:
+    """The load that bends the wrist, in the tool frame; then the wrist's force and torque on the tool's body."""
+    tool = pose_from_bullet(position, orientation)
+    load = STIFFNESS * displacement(command, tool)
+    linear, angular = rotate(tool.T, linear), rotate(tool.T, angular)
+    for i in range(3):
+        load[i] += _DAMPING * (linear[i] - velocity[i])
+        load[3 + i] = _TURNING * (load[3 + i] + _DAMPING * (angular[i] - velocity[3 + i]))
+    return load, (-load[0], -load[1], -load[2]), (-load[3], -load[4], -load[5])
+
+
+class SimArm:
+    """An `Arm` that carries a tool made of boxes (tool frame), starting at rest at `base_from_tool`.
+
+    Attributes:
+        body: PyBullet's id of the tool.
+        load: The true wrench on the wrist, in the tool frame.
+    """
+
+    def __init__(self, world: World, boxes: Sequence[Box], base_from_tool: Pose) -> None:
+        self._client = world.client
+        self._state = ArmState(base_from_tool.copy(), np.zeros(6))
+        self.body = world.add_body(boxes, base_from_tool, friction=1.0, mass=_MASS, inertia=_MASS * _TURNING)
+        self.load = np.zeros(6)
+        world.actuators.append(self._pull)
+
+    def state(self) -> ArmState:
+        return self._state
+
+    def servo(self, base_from_tool: Pose) -> None:
+        self._state = ArmState(base_from_tool, displacement(self._state.pose, base_from_tool) * RATE)
+
+    def stop(self) -> None:
+        self._state = ArmState(self._state.pose, np.zeros(6))
+
+    def _pull(self) -> None:
+        body, client = self.body, self._client
+        self.load, force, torque = _load(
+            *self._state,
+            *pybullet.getBasePositionAndOrientation(body, client),
+            *pybullet.getBaseVelocity(body, client),
+        )
+        pybullet.applyExternalForce(body, -1, force, (0.0, 0.0, 0.0), pybullet.LINK_FRAME, client)
+        pybullet.applyExternalTorque(body, -1, torque, pybullet.LINK_FRAME, client)
+
+
+class SimForceSensor:
+    """A `ForceSensor` in an arm's wrist. With a generator it has noise, and a bias that no tare removes."""
+
+    def __init__(self, arm: SimArm, rng: np.random.Generator | None = None) -> None:
+        self._arm, self._rng = arm, rng
+        self._zero = np.zeros(6)
+        self._bias = rng.uniform(-1, 1, 6) * np.repeat([FORCE_BIAS, TORQUE_BIAS], 3) if rng else np.zeros(6)
+        self._errors: list[Array] = []
+
+    def read(self) -> Array:
+        if not self._errors:
+            # Drawn in blocks: a call to the generator per sample would cost as much as the physics.
+            noise = self._rng.standard_normal((128, 6)) if self._rng else np.zeros((128, 6))
+            self._errors = list(noise * np.repeat([FORCE_NOISE, TORQUE_NOISE], 3) + self._bias - self._zero)
+        return self._arm.load + self._errors.pop()
+
+    def tare(self) -> None:
+        self._zero = self._arm.load
+        self._errors.clear()

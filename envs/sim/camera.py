@@ -1,0 +1,50 @@
+"""The simulated camera."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from twincell.envs.devices import Frame, Image
+from twincell.envs.geometry import Intrinsics, Pose
+from twincell.envs.jit import jit
+from twincell.envs.render.renderer import Renderer
+
+_GRAIN = 1.5  # grey levels, standard deviation; our choice
+
+
+@functools.cache
+def _grain() -> NDArray[np.int8]:
+    """Noise that each frame enters at a random place: fresh numbers would cost more than drawing the frame."""
+    return np.random.default_rng(0).normal(0, _GRAIN, 1 << 17).round().astype(np.int8)
+
+
+@jit
+def _add_grain(color: Image, grain: NDArray[np.int8], start: int) -> None:
+    values = color.reshape(-1)
+    for i in range(len(values)):
+        values[i] = min(255, max(0, np.int16(values[i]) + grain[(start + i) & (len(grain) - 1)]))
+
+
+class SimCamera:
+    """A `Camera` that draws a scene.
+
+    Args:
+        intrinsics: Its lens.
+        view: Returns the scene as it stands, and `base_from_camera`.
+        rng: The source of image noise; none without it.
+    """
+
+    def __init__(
+        self, intrinsics: Intrinsics, view: Callable[[], tuple[Renderer, Pose]], rng: np.random.Generator | None = None
+    ) -> None:
+        self.intrinsics = intrinsics
+        self._view, self._rng = view, rng
+
+    def capture(self) -> Frame:
+        renderer, base_from_camera = self._view()
+        frame = renderer.render(self.intrinsics, base_from_camera)
+        if self._rng:
+            _add_grain(frame.color, _grain(), int(self._rng.random() * len(_grain())))
+        return frame

@@ -1,0 +1,123 @@
+"""A private PyBullet simulation."""
+
+import weakref
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pybullet
+
+from twincell.envs.control import PERIOD
+from twincell.envs.geometry import Pose, Vector, norm, to_vector
+from twincell.envs.jit import jit
+
+Quaternion = tuple[float, float, float, float]  # x, y, z, w
+
+
+class Box(NamedTuple):
+    """An axis-aligned box in its body's frame: full side lengths, and centre (m)."""
+
+    size: Vector
+    center: Vector
+
+
+@jit
+def pose_from_bullet(position: Vector, orientation: Quaternion) -> Pose:
+    """The pose for PyBullet's position and quaternion."""
+    x, y, z, w = orientation
+    return np.array(
+        (
+            (1 - 2 * (y * y + z * z), 2 * (x * y - z * w), 2 * (x * z + y * w), position[0]),
+            (2 * (x * y + z * w), 1 - 2 * (x * x + z * z), 2 * (y * z - x * w), position[1]),
+            (2 * (x * z - y * w), 2 * (y * z + x * w), 1 - 2 * (x * x + y * y), position[2]),
+            (0.0, 0.0, 0.0, 1.0),
+        )
+    )
+
+
+def pose_to_bullet(pose: Pose) -> tuple[Vector, Quaternion]:
+    """PyBullet's position and quaternion for a pose."""
+    x, y, z, *rotation = to_vector(pose).tolist()
+    angle = norm(tuple(rotation))
+    return (x, y, z), pybullet.getQuaternionFromAxisAngle(rotation if angle else (0, 0, 1), angle)
+
+
+class World:
+    """Rigid bodies and the passing of time. As a `Clock`, it steps them by one control period.
+
+    Args:
+        substeps: Physics steps per control period.
+
+    Attributes:
+        client: PyBullet's id for this simulation.
+        timestep: Seconds per physics step.
+        actuators: Called before each physics step, to apply forces.
+    """
+
+    def __init__(self, substeps: int = 1) -> None:
+        self.client: int = pybullet.connect(pybullet.DIRECT)
+        self.close = weakref.finalize(self, pybullet.disconnect, self.client)
+        self.timestep = PERIOD / substeps
+        self.actuators: list[Callable[[], None]] = []
+        self._substeps = range(substeps)
+        self.clear()
+
+    def clear(self) -> None:
+        """Removes everything, so that what follows does not depend on what came before."""
+        self.actuators.clear()
+        pybullet.resetSimulation(physicsClientId=self.client)
+        pybullet.setPhysicsEngineParameter(
+            fixedTimeStep=self.timestep,
+            numSolverIterations=30,
+            # With the default, stale contacts hold a sliding plug up over its hole.
+            contactBreakingThreshold=0.0005,
+            contactSlop=0.0,
+            deterministicOverlappingPairs=1,
+            physicsClientId=self.client,
+        )
+
+    def add_body(
+        self, boxes: Sequence[Box], pose: Pose, *, friction: float, mass: float = 0.0, inertia: float = 0.0
+    ) -> int:
+        """Adds a body whose centre of mass is its origin, and returns its id.
+
+        Args:
+            boxes: Its shape. Boxes collide exactly, where PyBullet pads convex meshes by a millimetre.
+            pose: `base_from_body`.
+            friction: A contact's coefficient is the product of its two bodies'.
+            mass: kg; 0 fixes the body in place.
+            inertia: kg·m², about every axis.
+        """
+        shape = pybullet.createCollisionShapeArray(
+            [pybullet.GEOM_BOX] * len(boxes),
+            halfExtents=[[side / 2 for side in box.size] for box in boxes],
+            collisionFramePositions=[box.center for box in boxes],
+            physicsClientId=self.client,
+        )
+        position, orientation = pose_to_bullet(pose)
+        # A plain rigid body steps several times faster than PyBullet's default, a multibody with no joints.
+        body: int = pybullet.createMultiBody(
+            mass, shape, -1, position, orientation, useMaximalCoordinates=True, physicsClientId=self.client
+        )
+        pybullet.changeDynamics(
+            body,
+            -1,
+            mass=mass,
+            localInertiaDiagonal=[inertia] * 3,
+            lateralFriction=friction,
+            linearDamping=0.0,
+            angularDamping=0.0,
+            activationState=pybullet.ACTIVATION_STATE_DISABLE_SLEEPING if mass else 0,
+            physicsClientId=self.client,
+        )
+        return body
+
+    def pose_of(self, body: int) -> Pose:
+        """`base_from_body`."""
+        return pose_from_bullet(*pybullet.getBasePositionAndOrientation(body, self.client))
+
+    def wait(self) -> None:
+        for _ in self._substeps:
+            for actuate in self.actuators:
+                actuate()
+            pybullet.stepSimulation(self.client)

@@ -1,0 +1,103 @@
+"""What every task's env has in common."""
+
+from abc import abstractmethod
+from typing import Any, Generic, Protocol, TypeVar
+
+import gymnasium as gym
+import numpy as np
+
+from twincell.envs import checks
+from twincell.envs.devices import Image
+from twincell.envs.geometry import Array
+
+SPLITS = ("train", "validation", "test")
+
+Observation = dict[str, np.ndarray]
+Info = dict[str, Any]
+
+
+class Scene(Protocol):
+    """The part of a task that differs between worlds. Each task's protocol adds to this one."""
+
+    def draw(self) -> Image:
+        """A picture of the cell for people to look at."""
+
+    def close(self) -> None:
+        """Stops the arm and lets go of the devices."""
+
+
+SceneT = TypeVar("SceneT", bound=Scene)
+
+
+class TaskEnv(gym.Env[Observation, np.ndarray], Generic[SceneT]):
+    """Opens a scene at the first reset, checks actions, and renders.
+
+    Args:
+        render_mode: `"rgb_array"`, `"human"` or None.
+        split: Episodes of different splits come from different random streams, whatever their seeds.
+    """
+
+    metadata: dict[str, Any] = {"render_modes": ["rgb_array", "human"], "render_fps": 10}  # noqa: RUF012
+    action_space: gym.spaces.Box
+
+    def __init__(self, render_mode: str | None, split: str) -> None:
+        checks.choice("render_mode", render_mode, [None, *self.metadata["render_modes"]])
+        checks.choice("split", split, SPLITS)
+        self.render_mode, self.split = render_mode, split
+        self._scene: SceneT | None = None
+        self._running = False
+        self._window: Any = None
+
+    @abstractmethod
+    def _open(self) -> SceneT:
+        """Connects to the cell."""
+
+    @abstractmethod
+    def _begin(self, scene: SceneT, rng: np.random.Generator, options: dict[str, Any]) -> tuple[Observation, Info]:
+        """Starts an episode."""
+
+    @abstractmethod
+    def _act(self, scene: SceneT, action: Array) -> tuple[Observation, float, bool, Info]:
+        """Takes an action from inside the box, and returns the observation, reward, termination and info."""
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Observation, Info]:
+        super().reset(seed=seed)
+        self._running = False
+        if self._scene is None:
+            self._scene = self._open()
+        rng = np.random.default_rng([SPLITS.index(self.split), int(self.np_random.integers(1 << 63))])
+        result = self._begin(self._scene, rng, options or {})
+        self._running = True
+        self._show()
+        return result
+
+    def step(self, action: np.ndarray) -> tuple[Observation, float, bool, bool, Info]:
+        clipped = checks.finite_vector("the action", action, self.action_space.shape[0]).clip(-1.0, 1.0)
+        if self._scene is None or not self._running:
+            raise gym.error.ResetNeeded("no episode is running; call reset() before step()")
+        # Stays false if the motion is interrupted, after which the task no longer knows its phase.
+        self._running = False
+        observation, reward, terminated, info = self._act(self._scene, clipped)
+        self._running = not terminated
+        self._show()
+        return observation, reward, terminated, False, info
+
+    def render(self) -> Any:
+        if self._scene is None:
+            raise gym.error.ResetNeeded("there is nothing to draw yet; call reset() before render()")
+        return self._scene.draw() if self.render_mode == "rgb_array" else None
+
+    def close(self) -> None:
+        scene, self._scene = self._scene, None
+        if scene is not None:
+            scene.close()
+        if self._window is not None:
+            self._window.close()
+            self._window = None
+
+    def _show(self) -> None:
+        if self.render_mode == "human" and self._scene is not None:
+            from twincell.envs.render.window import Window
+
+            self._window = self._window or Window(self.metadata["render_fps"])
+            self._window.show(self._scene.draw())
