@@ -1,13 +1,16 @@
 """The shapes of the simulated plug and socket."""
 
 from twincell.envs.connector.spec import Connector
+from twincell.envs.geometry import make_pose
 from twincell.envs.render import mesh
 from twincell.envs.render.mesh import Mesh
+from twincell.envs.sim.gripper_model import FINGERTIP_DISTANCE
 from twincell.envs.sim.world import Box
 
 SOCKET_HEIGHT = 0.025  # m from the table to the socket's face
 PLUG_LENGTH = 0.05  # m
 GRIP_DISTANCE = 0.032  # m from the plug's tip to the fingertips
+FLANGE_FROM_TOOL = make_pose((0.0, 0.0, FINGERTIP_DISTANCE + GRIP_DISTANCE))  # the tool centre point: the plug's tip
 _WALL = 0.006  # m
 
 

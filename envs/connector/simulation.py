@@ -1,6 +1,8 @@
 """The connector task's simulated scene."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,6 +18,9 @@ from twincell.envs.render.renderer import Renderer
 from twincell.envs.sim.arm import SimArm, SimForceSensor
 from twincell.envs.sim.camera import SimCamera
 from twincell.envs.sim.world import Box, World
+
+if TYPE_CHECKING:
+    from twincell.envs.connector.picture import ConnectorPicture
 
 CROP = (224, 144, 192)  # left, top and side of the policy's view in the D435's image: 56 mm across at the plug
 LIMITS = Limits(low=(-0.3, -0.75, 0.005), high=(0.3, -0.25, 0.4))
@@ -92,7 +97,17 @@ class SimConnectorScene:
         return bool(inserted > self._connector.depth - _SEAT_TOLERANCE)
 
     def draw(self) -> Image:
-        raise NotImplementedError
+        # Not through the camera, whose noise would use up the episode's random numbers.
+        renderer, base_from_camera = self.view()
+        policy_view = renderer.render(self._lens, base_from_camera).color
+        return self._picture.draw(self.variation, self.world.pose_of(self.arm.body), policy_view)
 
     def close(self) -> None:
         self.world.close()
+
+    @cached_property
+    def _picture(self) -> "ConnectorPicture":
+        # Imported and built on first use: most envs are never drawn.
+        from twincell.envs.connector.picture import ConnectorPicture
+
+        return ConnectorPicture(self._connector)

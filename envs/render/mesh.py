@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from twincell.envs.devices import Image
-from twincell.envs.geometry import Array, Pose
+from twincell.envs.geometry import Array, Pose, look_at
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -34,6 +34,11 @@ class Mesh:
         """This mesh, moved by `pose`."""
         rotation = pose[:3, :3].T
         return replace(self, vertices=self.vertices @ rotation + pose[:3, 3], normals=self.normals @ rotation)
+
+    def aimed(self, origin: ArrayLike, direction: ArrayLike) -> "Mesh":
+        """This mesh, moved to `origin` with its z axis along `direction`. Its turn about that axis is arbitrary."""
+        across = np.eye(3)[np.abs(np.asarray(direction)).argmin()]
+        return self.placed(look_at(origin, np.add(origin, direction), across))
 
 
 def merge(meshes: Sequence[Mesh]) -> Mesh:
@@ -87,11 +92,14 @@ def revolve(profile: ArrayLike, color: ArrayLike = 1.0, segments: int = 24) -> M
 
     index = np.arange(len(points) * segments).reshape(-1, segments)
     beside = np.roll(index, -1, axis=1)
-    faces = [[index[:-1], beside[:-1], beside[1:]], [index[:-1], beside[1:], index[1:]]]
+    lower = np.stack([index[:-1], beside[:-1], beside[1:]], axis=-1)
+    upper = np.stack([index[:-1], beside[1:], index[1:]], axis=-1)
+    # Triangles at a repeated point, or with a side on the axis, have no area.
+    moves, off_axis = np.diff(points, axis=0).any(axis=1), points[:, 0] != 0
     return Mesh(
         vertices=swept(points[:, 0], points[:, 1]),
         normals=swept(tangents[:, 1], -tangents[:, 0]),
-        faces=np.concatenate([np.stack(face, axis=-1).reshape(-1, 3) for face in faces]),
+        faces=np.concatenate([lower[moves & off_axis[:-1]], upper[moves & off_axis[1:]]]).reshape(-1, 3),
         colors=np.full((index.size, 3), color, float),
     )
 
@@ -100,3 +108,9 @@ def cylinder(radius: float, bottom: float, top: float, color: ArrayLike = 1.0, s
     """A closed cylinder about z, between two heights (m)."""
     profile = [(0, bottom), (radius, bottom), (radius, bottom), (radius, top), (radius, top), (0, top)]
     return revolve(profile, color, segments)
+
+
+def rod(start: ArrayLike, end: ArrayLike, radius: float, color: ArrayLike = 1.0, segments: int = 24) -> Mesh:
+    """A closed cylinder between two points (m)."""
+    span = np.subtract(end, start)
+    return cylinder(radius, 0.0, float(np.linalg.norm(span)), color, segments).aimed(start, span)

@@ -1,0 +1,46 @@
+"""The picture of the simulated connector task that `render()` returns."""
+
+from twincell.envs.connector import parts
+from twincell.envs.connector.spec import Connector
+from twincell.envs.connector.variation import Variation
+from twincell.envs.devices import Image
+from twincell.envs.geometry import Pose, invert
+from twincell.envs.sim import camera_model
+from twincell.envs.sim.picture import CellPicture
+
+_CLOSE_UP_EYE = (-0.05, -0.25, 0.11)  # m from the socket's face, along the base's axes
+_CLOSE_UP_SPAN = 0.095  # m
+_UNTINTED = (1.0, 1.0, 1.0)
+
+
+class ConnectorPicture:
+    """The whole cell, a close-up of the plug, and the policy's view."""
+
+    def __init__(self, connector: Connector) -> None:
+        self._half_width = connector.width / 2
+        # Shaped for the nominal mount: its plate is thick enough to meet the camera wherever an episode puts it.
+        bracket = camera_model.bracket(parts.FLANGE_FROM_TOOL @ Variation().tool_from_camera)
+        self._cell = CellPicture(
+            [parts.plug_mesh(connector), parts.socket_mesh(connector), camera_model.body(), bracket]
+        )
+
+    def draw(self, variation: Variation, base_from_tool: Pose, policy_view: Image) -> Image:
+        """A 640×480 picture of an episode."""
+        base_from_flange = base_from_tool @ invert(parts.FLANGE_FROM_TOOL)
+        plug, socket, table = variation.colors
+        grip = variation.tool_from_plug[0, 3]
+        self._cell.arrange(
+            base_from_flange,
+            pads=(grip - self._half_width, grip + self._half_width),
+            poses=[
+                base_from_tool @ variation.tool_from_plug,
+                variation.base_from_socket,
+                base_from_tool @ variation.tool_from_camera,
+                base_from_flange,
+            ],
+            tints=[plug, socket, _UNTINTED, _UNTINTED],
+            table=table,
+        )
+        target = variation.base_from_socket[:3, 3] + (0.0, 0.0, 0.012)
+        close_up = self._cell.close_up(target, _CLOSE_UP_EYE, _CLOSE_UP_SPAN)
+        return self._cell.draw({"Close-up": close_up, "What the policy sees": policy_view})
