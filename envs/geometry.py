@@ -74,7 +74,8 @@ def from_vector(vector: Array) -> Pose:
     x, y, z = vector[3], vector[4], vector[5]
     angle = norm((x, y, z))
     if angle > 0.0:
-        along, across = 2 * (math.sin(angle / 2) / angle) ** 2 if angle > 1e-9 else 0.5, math.sin(angle) / angle
+        along = 2 * (math.sin(angle / 2) / angle) ** 2 if angle > 1e-9 else 0.5
+        across = math.sin(angle) / angle
         for i in range(3):
             j, k = (i + 1) % 3, (i + 2) % 3
             result[i, i] = math.cos(angle) + along * vector[3 + i] ** 2
@@ -127,6 +128,8 @@ def look_at(eye: ArrayLike, target: ArrayLike, up: ArrayLike = (0.0, 0.0, 1.0)) 
     """The pose of a camera at `eye` that faces `target`, with `up` towards the top of its image."""
     forward = np.asarray(target, float) - np.asarray(eye, float)
     right = np.cross(forward, np.asarray(up, float))
+    if not right.any():
+        raise ValueError(f"a camera at {eye} that faces {target} needs an `up` across its line of sight, not {up}")
     axes = np.column_stack([right, np.cross(forward, right), forward])
     result = make_pose(eye)
     result[:3, :3] = axes / np.linalg.norm(axes, axis=0)
@@ -158,7 +161,8 @@ class Intrinsics:
 
     def project(self, points: Array) -> Array:
         """Pixel coordinates (..., 2) of points (..., 3) in the camera frame."""
-        return points[..., :2] / points[..., 2:] * np.array([self.fx, self.fy]) + np.array([self.cx, self.cy])
+        pixels: Array = points[..., :2] / points[..., 2:] * (self.fx, self.fy) + (self.cx, self.cy)
+        return pixels
 
 
 # A RealSense D435's colour stream at 640×480, which has a vertical field of view of 42.5°.

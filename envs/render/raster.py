@@ -51,9 +51,8 @@ def light_vertices(
             lit[i, 0], lit[i, 1], lit[i, 2] = lens[0] * x + lens[2] * z, lens[1] * y + lens[3] * z, z
             facing = max(0.0, surface[i, 3] * towards[0] + surface[i, 4] * towards[1] + surface[i, 5] * towards[2])
             for c in range(3):
-                lit[i, 3 + c] = 255 * min(
-                    1.0, surface[i, 6 + c] * tints[mesh, c] * (light[2, c] + facing * light[1, c])
-                )
+                received = light[2, c] + facing * light[1, c]
+                lit[i, 3 + c] = 255 * min(1.0, surface[i, 6 + c] * tints[mesh, c] * received)
             lit[i, 6], lit[i, 7] = surface[i, 9], surface[i, 10]
     return lit
 
@@ -99,11 +98,9 @@ def find_nearest(
     nearest_allowed = np.float32(1 / near)
     for face in range(len(faces)):
         i, j, k = faces[face, 0], faces[face, 1], faces[face, 2]
-        a, b, c = (
-            (lit[i, 0], lit[i, 1], lit[i, 2]),
-            (lit[j, 0], lit[j, 1], lit[j, 2]),
-            (lit[k, 0], lit[k, 1], lit[k, 2]),
-        )
+        a = lit[i, 0], lit[i, 1], lit[i, 2]
+        b = lit[j, 0], lit[j, 1], lit[j, 2]
+        c = lit[k, 0], lit[k, 1], lit[k, 2]
         ea = cross(c, b)
         volume = ea[0] * a[0] + ea[1] * a[1] + ea[2] * a[2]
         if not volume > 0:  # seen from behind
@@ -112,11 +109,9 @@ def find_nearest(
         if top > bottom:
             continue
         eb, ec = cross(a, c), cross(b, a)
-        du, dv, d0 = (
-            (ea[0] + eb[0] + ec[0]) / volume,
-            (ea[1] + eb[1] + ec[1]) / volume,
-            (ea[2] + eb[2] + ec[2]) / volume,
-        )
+        du = (ea[0] + eb[0] + ec[0]) / volume
+        dv = (ea[1] + eb[1] + ec[1]) / volume
+        d0 = (ea[2] + eb[2] + ec[2]) / volume
         ra, rb, rc = 1 / ea[0], 1 / eb[0], 1 / ec[0]
         drawn = False
         for sample in range(count):
@@ -142,9 +137,8 @@ def find_nearest(
             planes[face, 0, 0], planes[face, 0, 1], planes[face, 0, 2] = du, dv, d0
             for n in range(3, 8):
                 for term in range(3):
-                    planes[face, n - 2, term] = (
-                        lit[i, n] * ea[term] + lit[j, n] * eb[term] + lit[k, n] * ec[term]
-                    ) / volume
+                    weighted = lit[i, n] * ea[term] + lit[j, n] * eb[term] + lit[k, n] * ec[term]
+                    planes[face, n - 2, term] = weighted / volume
 
 
 @jit
@@ -157,11 +151,9 @@ def _texel(texels: Image, start: int, width: int, height: int, s: float, t: floa
         for across in range(2):
             weight = (1 - abs(x - left - across)) * (1 - abs(y - top - down)) / 255
             at = start + (top + down) % height * width + (left + across) % width
-            red, green, blue = (
-                red + weight * texels[at, 0],
-                green + weight * texels[at, 1],
-                blue + weight * texels[at, 2],
-            )
+            red += weight * texels[at, 0]
+            green += weight * texels[at, 1]
+            blue += weight * texels[at, 2]
     return red, green, blue
 
 

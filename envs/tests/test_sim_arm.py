@@ -1,0 +1,68 @@
+"""The simulated wrist and force sensor, under known loads."""
+
+import numpy as np
+import pybullet
+import pytest
+from numpy.testing import assert_allclose
+
+from twincell.envs.control import RATE
+from twincell.envs.geometry import make_pose
+from twincell.envs.sim.arm import SimArm, SimForceSensor
+from twincell.envs.sim.world import Box, World
+
+# Oblique, so that a reading in the wrong frame shows.
+POSE = make_pose((0.1, -0.5, 0.3), (0.7, -1.9, 0.4))
+
+
+@pytest.fixture
+def world():
+    world = World()
+    yield world
+    world.close()
+
+
+@pytest.fixture
+def arm(world):
+    return SimArm(world, [Box((0.02, 0.02, 0.05), (0.0, 0.0, -0.025))], POSE)
+
+
+def settle_under(world, arm, wrench, lever=(0, 0, 0)):
+    """Loads the tool at `lever` from its centre point. Both are given in the tool frame, and applied in the base's."""
+    force, torque, point = POSE[:3, :3] @ wrench[:3], POSE[:3, :3] @ wrench[3:], (POSE @ (*lever, 1))[:3]
+    for _ in range(RATE):
+        pybullet.applyExternalForce(arm.body, -1, force, point, pybullet.WORLD_FRAME, world.client)
+        pybullet.applyExternalTorque(arm.body, -1, torque, pybullet.WORLD_FRAME, world.client)
+        world.wait()
+
+
+@pytest.mark.parametrize("wrench", np.diag([4, -6, 8, 0.2, -0.3, 0.4]), ids=["fx", "fy", "fz", "tx", "ty", "tz"])
+def test_a_known_load_reads_right(world, arm, wrench):
+    settle_under(world, arm, wrench)
+    assert_allclose(SimForceSensor(arm).read(), wrench, atol=1e-3)
+
+
+def test_a_force_off_centre_reads_as_its_moment(world, arm):
+    force, lever = np.array([3.0, -2.0, -5.0]), (0.01, 0.02, -0.03)
+    settle_under(world, arm, np.array([*force, 0, 0, 0]), lever)
+    assert_allclose(SimForceSensor(arm).read(), [*force, *np.cross(lever, force)], atol=5e-3)
+
+
+def test_a_tare_removes_the_present_load(world, arm):
+    sensor, wrench = SimForceSensor(arm), np.array([1, 2, 3, 0.1, 0.2, 0.3])
+    settle_under(world, arm, wrench)
+    sensor.read()
+    sensor.tare()
+    settle_under(world, arm, 3 * wrench)
+    assert_allclose(sensor.read(), 2 * wrench, atol=0.01)
+
+
+def test_noise_and_residual_bias_are_at_least_a_real_sensors(arm):
+    samples = []
+    for seed in range(40):
+        sensor = SimForceSensor(arm, np.random.default_rng(seed))
+        sensor.tare()
+        samples.append([sensor.read() for _ in range(500)])
+    noise, bias = np.std(samples, axis=1).mean(axis=0), np.abs(np.mean(samples, axis=1)).max(axis=0)
+    least = np.repeat([0.15, 0.006], 3)
+    assert (least <= noise).all() and (noise < 1.2 * least).all()
+    assert_allclose(bias[:3], 0.3, atol=0.04)
