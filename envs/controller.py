@@ -2,7 +2,6 @@
 
 import math
 from collections import deque
-from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -44,6 +43,9 @@ class Controller(Protocol):
     def tare(self) -> None:
         """Zeroes the force sensor. The tool must be at rest and touch nothing."""
 
+    def halt(self, fault: CellFault) -> CellFault:
+        """Stops the arm for a fault that the caller has found, and returns the latched fault for it to raise."""
+
 
 class ControlLoop:
     """A `Controller` that ticks in the caller's thread."""
@@ -63,8 +65,13 @@ class ControlLoop:
         self._setpoint, self.overloaded = setpoint, False
 
     def hold(self) -> None:
-        """Abandons the goal and stays here, keeping the setpoint's compliance and force limit."""
-        self._setpoint = replace(self._setpoint, pose=self._command)
+        """Abandons the goal, brakes and stays still, keeping the setpoint's force limit."""
+        old = self._setpoint
+        self._setpoint = Setpoint(pose=self._command, speed=0.0, force_limit=old.force_limit, held=old.held)
+
+    def lag(self) -> float:
+        """How far the tool is from where it was last told to be (m). A simulated arm has none."""
+        return math.dist(self._arm.state().pose[:3, 3], self._command[:3, 3])
 
     def tick(self) -> None:
         """Senses, commands the arm and waits out one control period. A fault stops the arm and latches."""
@@ -83,8 +90,7 @@ class ControlLoop:
             self._wrenches.append(wrench)
             self._velocities.append(self._arm.state().velocity)
         except CellFault as fault:
-            self._fault = fault
-            self._arm.stop()
+            self.halt(fault)
             raise
 
     def run(self, setpoint: Setpoint, ticks: int) -> Reading:
@@ -104,6 +110,12 @@ class ControlLoop:
         if self._fault:
             raise self._fault
         self._sensor.tare()
+
+    def halt(self, fault: CellFault) -> CellFault:
+        if not self._fault:
+            self._fault = fault
+            self._arm.stop()
+        return self._fault
 
     def _check(self, wrench: Array) -> None:
         fx, fy, fz, tx, ty, tz = wrench.tolist()
@@ -125,7 +137,7 @@ def move(controller: Controller, setpoint: Setpoint, tolerance: float = 5e-5) ->
     """Follows a setpoint until the tool is within `tolerance` (m) of its pose, and 0.1° of its orientation.
 
     Raises:
-        MotionFault: The setpoint's force limit was passed, or the tool came no closer for two seconds.
+        MotionFault: The setpoint's force limit was passed, or the tool came no closer for two seconds. It latches.
     """
     chunk = 5
     nearest, stalled = math.inf, 0
@@ -134,11 +146,15 @@ def move(controller: Controller, setpoint: Setpoint, tolerance: float = 5e-5) ->
         gap = displacement(reading.pose, setpoint.pose)
         distance, angle = math.hypot(*gap[:3]), math.hypot(*gap[3:])
         if reading.overloaded:
-            raise MotionFault(f"the tool met more than {setpoint.force_limit:g} N on its way; clear its path")
+            raise controller.halt(
+                MotionFault(f"the tool met more than {setpoint.force_limit:g} N on its way; clear its path")
+            )
         if distance <= tolerance and angle <= math.radians(0.1):
             return reading
         remaining = distance + 0.1 * angle
         nearest, stalled = (remaining, 0) if remaining < nearest - tolerance else (nearest, stalled + chunk)
-    raise MotionFault(
-        f"the tool stopped {distance * 1000:.1f} mm short of its goal: it is stuck, or the goal is outside the workspace"
+    raise controller.halt(
+        MotionFault(
+            f"the tool stopped {distance * 1000:.1f} mm short: it is stuck, or its goal is outside the workspace"
+        )
     )

@@ -27,10 +27,10 @@ class ArmState(NamedTuple):
 
 
 class GripperState(NamedTuple):
-    """The gap between the fingers (m), and whether an object stopped them from closing."""
+    """The gap between the fingers (m), and whether an object stopped them from closing: None if it cannot tell."""
 
     width: float
-    holding: bool
+    holding: bool | None
 
 
 class Frame(NamedTuple):

@@ -93,11 +93,13 @@ class ConnectorSearchEnv(TaskEnv[ConnectorScene]):
         for _ in range(3 * RATE // HISTORY):
             reading = self._run(scene, approach, HISTORY)
             if reading.overloaded:
-                raise MotionFault("the plug hit something on its way to the socket; teach the socket's pose again")
+                fault = MotionFault("the plug hit something on its way to the socket; teach the socket's pose again")
+                raise scene.controller.halt(fault)
             if self._has_dropped() or -reading.wrench[-4:, 2].mean() > 0.85 * PRESS:
                 self._face = min(self._face, float(self._place[2]))
                 return self._observe(scene, reading), {"offset": self._place[:2].copy()}
-        raise MotionFault("the plug never touched the socket; check the workspace and the socket's taught pose")
+        fault = MotionFault("the plug never touched the socket; check the workspace and the socket's taught pose")
+        raise scene.controller.halt(fault)
 
     def _act(self, scene: ConnectorScene, action: Array) -> tuple[Observation, float, bool, Info]:
         # Search. The area is centred on the start, not the hole, so that its edges give nothing away.

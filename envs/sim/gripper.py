@@ -1,0 +1,47 @@
+"""The simulated parallel gripper."""
+
+import math
+
+from twincell.envs.devices import GripperState
+from twincell.envs.sim.world import World
+
+STROKE = 0.085  # m: a Robotiq 2F-85's
+_SPEED = 0.15  # m/s: its fastest
+
+
+class SimGripper:
+    """A `Gripper` whose fingers travel in the world's time, and stop at a rigid part that is fixed to the tool.
+
+    Args:
+        world: Gives the time.
+        part: The width of what lies between the fingers (m), which start closed on it; 0 for nothing.
+
+    Attributes:
+        part: As above; write to it to hand the open gripper another part.
+        goal: The width that the fingers are heading for (m); write to it to start them without waiting.
+    """
+
+    def __init__(self, world: World, part: float = 0.0) -> None:
+        self._world = world
+        self.part, self.goal, self._width = part, 0.0, part
+        world.actuators.append(self._travel)
+
+    @property
+    def moving(self) -> bool:
+        """Whether the fingers have further to go."""
+        return self._width != self._end()
+
+    def move(self, width: float, force: float) -> None:
+        self.goal = width
+        while self.moving:
+            self._world.wait()
+
+    def state(self) -> GripperState:
+        return GripperState(self._width, holding=self.part > 0 and self.goal < self._width <= self.part)
+
+    def _end(self) -> float:
+        return min(STROKE, max(self.goal, self.part))
+
+    def _travel(self) -> None:
+        gap, step = self._end() - self._width, _SPEED * self._world.timestep
+        self._width = self._end() if abs(gap) <= step else self._width + math.copysign(step, gap)
