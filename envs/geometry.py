@@ -129,7 +129,7 @@ def look_at(eye: ArrayLike, target: ArrayLike, up: ArrayLike = (0.0, 0.0, 1.0)) 
     forward = np.asarray(target, float) - np.asarray(eye, float)
     right = np.cross(forward, np.asarray(up, float))
     if not right.any():
-        raise ValueError(f"a camera at {eye} that faces {target} needs an `up` across its line of sight, not {up}")
+        raise ValueError(f"`up` must lie across the line of sight {forward.tolist()}, not be {up!r}")
     axes = np.column_stack([right, np.cross(forward, right), forward])
     result = make_pose(eye)
     result[:3, :3] = axes / np.linalg.norm(axes, axis=0)

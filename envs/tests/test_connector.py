@@ -1,0 +1,208 @@
+"""The connector task's physics and outcomes, judged by the simulation's ground truth."""
+
+import math
+from contextlib import closing
+
+import gymnasium as gym
+import numpy as np
+import pybullet
+import pytest
+from numpy.testing import assert_allclose
+
+from twincell.envs.connector.parts import FLANGE_FROM_TOOL
+from twincell.envs.connector.simulation import SimulatedCell
+from twincell.envs.control import Setpoint
+from twincell.envs.errors import InputError
+from twincell.envs.geometry import displacement, invert, make_pose
+from twincell.envs.kinematics import UR5
+
+CLEARANCE, DEPTH = 0.0003, 0.008
+
+
+def make(**keywords):
+    return closing(gym.make("twincell.envs:ConnectorSearch-v0", **keywords))
+
+
+@pytest.fixture
+def env():
+    with make() as env:
+        yield env
+
+
+def scene_of(env):
+    return env.unwrapped._scene
+
+
+def plug_place(env):
+    """Where the plug's tip truly is, from the middle of the socket's face, with z into the hole."""
+    return displacement(scene_of(env).variation.base_from_socket, scene_of(env).plug_pose())[:3]
+
+
+def play(env, seed, policy, steps=50, **options):
+    """Runs an episode of a policy of `info["offset"]`, and returns each step's info."""
+    infos = [env.reset(seed=seed, options=options)[1]]
+    for _ in range(steps):
+        *_, terminated, truncated, info = env.step(policy(infos[-1]["offset"]))
+        infos.append(info)
+        if terminated or truncated:
+            break
+    return infos[1:]
+
+
+def towards(goal):
+    return lambda offset: (goal - offset) / 0.001
+
+
+@pytest.mark.parametrize("axis", [0, 1], ids=["x", "y"])
+@pytest.mark.parametrize("side", [1, -1])
+@pytest.mark.parametrize(("margin", "enters"), [(-0.00003, True), (0.00003, False)], ids=["inside", "outside"])
+def test_a_sliding_plug_enters_only_within_the_clearance(env, axis, side, margin, enters):
+    goal = np.eye(2)[axis] * side * (CLEARANCE + margin)
+    for seed in range(3):
+        infos = play(env, seed, towards(goal), steps=10, offset=goal + 0.003 * np.eye(2)[1 - axis])
+        assert infos[-1]["is_success"] == enters
+        assert plug_place(env)[2] == pytest.approx(DEPTH * enters, abs=1e-4)
+
+
+def test_the_plug_presses_with_about_5_newtons(env):
+    for seed in range(6):
+        env.reset(seed=seed, options={"offset": (0.001, 0.002)})
+        pressing = [-env.step(np.array([0.5, 0.1]))[0]["wrench"][:, 2].mean() for _ in range(6)]
+        assert_allclose(pressing, 5.0, atol=0.75)
+
+
+def test_steady_sliding_meets_coulomb_friction(env):
+    for seed in range(12):
+        env.reset(seed=seed, options={"offset": (0.001, 0.002)})
+        scene = scene_of(env)
+        goal = scene.controller.read().pose @ make_pose((0.005, 0.0, 0.003))
+        scene.controller.run(Setpoint(pose=goal, speed=0.005, press=5.0), 60)
+        fx, _, fz = scene.arm.load[:3]
+        assert fx / fz == pytest.approx(scene.variation.friction, rel=0.05)
+
+
+def test_a_step_moves_a_millimetre_an_axis_at_most(env):
+    rng, longest = np.random.default_rng(0), 0.0
+    for seed in range(6):
+        infos = play(env, seed, lambda offset: rng.choice([-5.0, -1.0, 1.0, 5.0], 2), steps=25)
+        longest = max(longest, np.abs(np.diff([info["offset"] for info in infos], axis=0)).max(initial=0))
+    # Yielding to a snag can add a hundredth of a millimetre to what was commanded.
+    assert longest == pytest.approx(0.001, abs=2e-5)
+
+
+def test_the_reported_offset_is_the_plugs_true_one(env):
+    for seed in range(5):
+        _, info = env.reset(seed=seed)
+        assert_allclose(info["offset"], plug_place(env)[:2], atol=5e-5)
+
+
+@pytest.mark.parametrize(("force", "fails"), [(26.0, False), (34.0, True)])
+def test_passing_30_newtons_ends_the_episode(env, force, fails):
+    env.reset(seed=0, options={"offset": (0.004, 0.003)})
+    sensor = scene_of(env).sensor
+    # One sample: the arm would yield to a lasting load before it grew that large.
+    spike, read = [np.array([0, 0, -force, 0, 0, 0])], sensor.read
+    sensor.read = lambda: spike.pop() if spike else read()
+    _, reward, terminated, _, info = env.step(np.zeros(2))
+    assert (terminated, info["is_success"], info.get("failure")) == (fails, False, "excess_force" if fails else None)
+    assert (reward < -10) == fails
+
+
+def test_a_blow_to_the_tool_fails_as_excess_force(env):
+    env.reset(seed=0, options={"offset": (0.004, 0.003)})
+    body, world = scene_of(env).arm.body, scene_of(env).world
+    pybullet.resetBaseVelocity(body, (0.25, 0, 0), physicsClientId=world.client)
+    *_, terminated, _, info = env.step(np.zeros(2))
+    assert terminated and info["failure"] == "excess_force"
+
+
+@pytest.mark.parametrize(
+    "connector", ["power", {"width": 0.008, "height": 0.005, "clearance": 0.0002, "depth": 0.005}], ids=["power", "own"]
+)
+def test_a_scripted_expert_seats_the_plug(connector):
+    with make(connector=connector) as env:
+        for seed in range(30):
+            infos = play(env, seed, towards(0.0))
+            assert infos[-1]["is_success"] and len(infos) <= 7
+            assert plug_place(env)[2] == pytest.approx(env.unwrapped.connector.depth, abs=1e-4)
+
+
+def test_random_actions_mostly_fail(env):
+    rng = np.random.default_rng(0)
+    successes = sum(play(env, seed, lambda offset: rng.uniform(-1, 1, 2))[-1]["is_success"] for seed in range(50))
+    assert successes <= 20
+
+
+def test_outcomes_agree_with_a_four_times_finer_simulation(env):
+    goals = np.random.default_rng(0).uniform(-0.0005, 0.0005, (80, 2))
+    with make(cell=SimulatedCell(substeps=4)) as finer:
+        coarse, fine = (
+            np.array([play(each, seed, towards(goal), steps=8)[-1]["is_success"] for seed, goal in enumerate(goals)])
+            for each in (env, finer)
+        )
+    assert 0.35 < fine.mean() < 0.65
+    # They differ only where the plug grazes the hole on its way to a goal outside the clearance.
+    assert (coarse & fine)[np.abs(goals).max(axis=1) < 0.9 * CLEARANCE].all()
+    assert (coarse == fine).mean() >= 0.85
+
+
+@pytest.fixture(scope="module")
+def episodes():
+    """The variation and start offset of each of many episodes, and those of the nominal cell."""
+    with make() as env, make(randomize=False) as fixed:
+        fixed.reset(seed=0)
+        starts = [(env.reset(seed=seed)[1]["offset"], scene_of(env).variation) for seed in range(200)]
+        return np.array([start for start, _ in starts]), [each for _, each in starts], scene_of(fixed).variation
+
+
+def assert_fills(values, low, high):
+    low, high = np.asarray(low), np.asarray(high)
+    shares = (np.array(values) - low) / (high - low)
+    assert (np.abs(shares.min(axis=0) - 0.025) < 0.026).all() and (np.abs(shares.max(axis=0) - 0.975) < 0.026).all()
+
+
+def test_randomisation_fills_its_ranges(episodes):
+    starts, variations, nominal = episodes
+    mount = np.repeat([0.002, math.radians(1)], 3)
+    sockets = np.array([displacement(nominal.base_from_socket, each.base_from_socket) for each in variations])
+    assert_fills(starts, (-0.00453, -0.00313), (0.00453, 0.00313))
+    assert_fills([each.tool_from_plug[:3, 3] for each in variations], -0.001, 0.001)
+    assert_fills([displacement(nominal.tool_from_camera, each.tool_from_camera) for each in variations], -mount, mount)
+    assert_fills([each.friction for each in variations], 0.2, 0.5)
+    assert_fills(sockets[:, [0, 1, 5]], (-0.05, -0.05, -math.pi / 6), (0.05, 0.05, math.pi / 6))
+    assert np.ptp([each.colors for each in variations], axis=0).min() > 0.3
+    assert np.ptp([(v.light.direction, v.light.color, v.light.ambient) for v in variations], axis=0).min() > 0.15
+
+
+def test_a_ur5_reaches_every_scene_clear_of_the_table_and_of_singularities(episodes):
+    for variation in episodes[1]:
+        joints = UR5.inverse(variation.base_from_socket @ invert(FLANGE_FROM_TOOL @ variation.tool_from_plug))
+        assert UR5.link_frames(joints)[2:, 2, 3].min() > 0.2
+        assert np.abs(np.sin(joints[[2, 4]])).min() > 0.5
+
+
+def test_without_randomisation_only_the_start_varies():
+    with make(randomize=False) as env:
+        first, second = (env.reset(seed=seed, options={"offset": (0.002, 0.002)})[0] for seed in (0, 1))
+        assert all(np.array_equal(first[key], second[key]) for key in first)
+        assert (env.reset(seed=0)[1]["offset"] != env.reset(seed=1)[1]["offset"]).all()
+
+
+@pytest.mark.parametrize(
+    ("connector", "cause"),
+    [
+        ("usb-z", "power.*usb-z"),
+        ({"width": 0.02}, "height"),
+        ({"width": 22.65, "height": 0.015}, "width.*metres"),
+        ({"width": 0.02, "height": 0.015, "clearence": 0.001}, "clearence"),
+    ],
+)
+def test_a_bad_connector_is_named(connector, cause):
+    with pytest.raises(InputError, match=cause):
+        make(connector=connector)
+
+
+@pytest.mark.parametrize("options", [{"offset": (3, 2)}, {"offset": (0, math.nan)}, {"ofset": (0, 0)}])
+def test_a_bad_reset_option_is_named(env, options):
+    with pytest.raises(InputError, match=next(iter(options))):
+        env.reset(options=options)
