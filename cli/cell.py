@@ -1,0 +1,144 @@
+"""`twincell cell`: set up a real cell, or run a virtual one."""
+
+import contextlib
+import math
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+app = typer.Typer(help="Set up a real cell, or run a virtual one.", no_args_is_help=True)
+
+CellArgument = Annotated[Path, typer.Argument(metavar="[FILE]", help="The cell file.")]
+CellOption = Annotated[Path, typer.Option("--cell", metavar="FILE", help="The cell file.")]
+_CELL_FILE = Path("cell.toml")
+
+
+@app.command()
+def init(path: CellArgument = _CELL_FILE) -> None:
+    """Write a commented cell file to fill in."""
+    from twincell.real_robot.cell import template
+    from twincell.real_robot.files import write_file
+
+    write_file(path, template().encode())
+    print(f"Wrote {path}. Fill in its empty values, then run `twincell cell check {path}`.")
+
+
+@app.command()
+def check(path: CellArgument = _CELL_FILE) -> None:
+    """Try each device without moving anything, and say what to fix."""
+    from twincell.envs import CellFault
+    from twincell.real_robot import load_cell
+    from twincell.real_robot.commissioning import check
+
+    cell, failed = load_cell(path), []
+    for device, works, text in check.check(cell):
+        print(f"{'ok' if works else 'FAILED':6} {device:12} {text}", flush=True)
+        failed += [] if works else [device]
+    if failed:
+        raise CellFault(f"the cell is not ready: fix the {', '.join(failed)} as listed, and check again")
+    for step in check.next_steps(cell):
+        print(step)
+
+
+@app.command()
+def board(path: Annotated[Path, typer.Argument(metavar="[PDF]")] = Path("board.pdf")) -> None:
+    """Write the calibration board, to print."""
+    from twincell.envs import checks
+    from twincell.real_robot.commissioning.board import Board
+    from twincell.real_robot.files import write_file
+
+    checks.choice("the board's file type", path.suffix.lower(), [".pdf"])
+    write_file(path, Board().pdf())
+    print(f"Wrote {path}. Print it at 100% and glue it to something flat. Each square should measure 30 mm.")
+
+
+@app.command()
+def calibrate(
+    path: CellArgument = _CELL_FILE,
+    poses: Annotated[int, typer.Option(help="How many views of the board to take.")] = 15,
+    square: Annotated[float, typer.Option(help="The side of a square as printed, in metres.")] = 0.03,
+) -> None:
+    """Find the camera's pose while you guide the arm by hand, and write it into the cell file."""
+    from twincell.real_robot.commissioning.board import Board
+    from twincell.real_robot.commissioning.calibrate import calibrate
+
+    result = calibrate(path, Board(square), poses, print)
+    print(
+        f"Wrote camera.pose to {path}. Held-out error: {result.error * 1000:.2f} mm and "
+        f"{math.degrees(result.angle_error):.2f}° RMS."
+    )
+
+
+@app.command()
+def teach(
+    path: CellArgument = _CELL_FILE,
+    picture: Annotated[Path | None, typer.Option(metavar="PNG", help="Save the policy's view here.")] = None,
+) -> None:
+    """Record the table, the workspace, the plug's seated pose and the crop while you guide the arm by hand."""
+    from twincell.real_robot.commissioning.teach import teach
+
+    teach(path, picture)
+    print(f"Wrote the workspace, connector.seated and connector.crop to {path}.")
+
+
+@app.command()
+def capture(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="New frames go after any that it holds.")],
+    path: CellOption = _CELL_FILE,
+    frames: Annotated[int, typer.Option(min=1, help="How many to save.")] = 1,
+    recording: Annotated[Path | None, typer.Option(help="Read a RealSense recording, in place of a cell.")] = None,
+) -> None:
+    """Save the camera's colour, depth and intrinsics."""
+    from twincell.real_robot import load_cell
+    from twincell.real_robot.commissioning.capture import capture
+    from twincell.real_robot.drivers.realsense import RealSense
+    from twincell.real_robot.station import open_camera
+
+    with contextlib.ExitStack() as cleanup:
+        if recording:
+            camera = cleanup.enter_context(contextlib.closing(RealSense.play(recording)))
+        else:
+            camera = open_camera(load_cell(path), cleanup)
+        for saved in capture(camera, folder, frames):
+            print(saved)
+
+
+@app.command()
+def virtual(
+    env: Annotated[str, typer.Argument(help="The task whose parts are on the table.")],
+    write: Annotated[Path, typer.Option(metavar="FILE", help="Its cell file, which appears when it is ready.")],
+    arm: Annotated[str, typer.Option(help="UR5 (CB3) or UR5e (e-Series).")] = "UR5",
+    sensor: Annotated[str, typer.Option(help="netft, or a UR5e's builtin.")] = "netft",
+    gripper: Annotated[str, typer.Option(help="robotiq or pneumatic.")] = "robotiq",
+    camera: Annotated[str, typer.Option(help="wrist or fixed.")] = "wrist",
+    seed: Annotated[int, typer.Option(help="Draws the layout, the colours and the light.")] = 0,
+) -> None:
+    """Run a virtual cell on loopback until interrupted."""
+    from twincell.real_robot.virtual.layout import Layout
+    from twincell.real_robot.virtual.server import serve
+
+    layout = Layout(env=env, arm=arm, sensor=sensor, gripper=gripper, camera=camera, seed=seed)
+    serve(
+        layout, write, lambda at: print(f"A virtual cell is running at {at}; see {write}. Ctrl-C ends it.", flush=True)
+    )
+
+
+@app.command()
+def fault(
+    name: Annotated[str, typer.Argument(help="Such as protective_stop or stalled_camera; or clear, to end them all.")],
+    path: CellOption = _CELL_FILE,
+) -> None:
+    """Inject a fault into a running virtual cell."""
+    from twincell.envs import InputError
+    from twincell.real_robot import load_cell
+    from twincell.real_robot.virtual.desk import FAULTS, Desk
+
+    virtual = load_cell(path).virtual
+    if virtual is None:
+        raise InputError(f"{path} is not a virtual cell's file; start one with `twincell cell virtual`")
+    if name == "clear":
+        Desk(virtual.address).clear()
+    else:
+        Desk(virtual.address).inject(name)
+    print(FAULTS.get(name, "Every fault has been cleared."))

@@ -1,0 +1,1 @@
+"""Setting up a cell: checking its devices, calibrating its camera and teaching its poses."""

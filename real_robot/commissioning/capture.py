@@ -1,0 +1,36 @@
+"""`twincell cell capture`: saves frames. `docs/hardware.md` gives the layout."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+import imageio.v3 as imageio
+import numpy as np
+
+from twincell.envs.devices import Camera
+from twincell.envs.errors import InputError
+from twincell.real_robot.files import write_file
+
+FORMAT = 1
+_DEPTH_UNIT = 0.001  # m
+
+
+def capture(camera: Camera, folder: Path, frames: int) -> list[Path]:
+    """Adds frames to a folder, after any that it holds, and returns the colour files."""
+    description = json.dumps({"format": FORMAT, **asdict(camera.intrinsics), "depth_unit": _DEPTH_UNIT}, indent=2)
+    lens = folder / "intrinsics.json"
+    if not lens.exists():
+        write_file(lens, description.encode())
+    elif lens.read_bytes().split() != description.encode().split():
+        raise InputError(f"{folder} holds the frames of another camera; choose another folder")
+    first = 1 + max((int(file.name[:6]) for file in folder.glob("[0-9]" * 6 + "-*.png")), default=-1)
+    saved = []
+    for number in range(first, first + frames):
+        color, depth = camera.capture()
+        counts = (depth / _DEPTH_UNIT).round().clip(0, 65535).astype(np.uint16)
+        # Colour comes last, so that a frame that has it is whole.
+        for name, image in ("depth", counts), ("color", color):
+            path = folder / f"{number:06}-{name}.png"
+            write_file(path, imageio.imwrite("<bytes>", image, extension=".png"))
+        saved.append(path)
+    return saved

@@ -1,0 +1,120 @@
+"""`twincell cell teach`: a person guides the arm to each place that the cell file records."""
+
+import math
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import imageio.v3 as imageio
+import numpy as np
+
+from twincell.envs.errors import GripperFault, InputError, OperatorStop
+from twincell.envs.geometry import Array, Intrinsics, Pose, invert, to_vector
+from twincell.real_robot.cell import load_cell, update_cell
+from twincell.real_robot.connector import BRING_NEAR
+from twincell.real_robot.drivers import robotiq
+from twincell.real_robot.files import refuse_existing, write_file
+from twincell.real_robot.operators import Chore
+from twincell.real_robot.settings import Settings
+from twincell.real_robot.station import Station
+
+_GRIP = Chore("grip", "Put the plug in its socket, guide the open fingers around it, and take your hands away.")
+_PLACES = (
+    Chore("seat", "Guide the plug all the way into its socket, and let go."),
+    Chore("table", "Guide the plug out, and touch the table with its tip."),
+    Chore("first_corner", "Guide the tip to a corner of the workspace, at any height."),
+    Chore("second_corner", "Guide the tip to the opposite corner, as high as it may ever go."),
+)
+_FLOOR = 0.002  # m above the table
+_VIEW = 0.056  # m across the policy's view at the plug, as in simulation
+_PUSH = 6.0  # N that count as a push
+_PUSH_ANGLE = math.radians(35)  # how far off a person's push may be
+_PATIENCE = 30.0  # s for a push to begin or end
+
+
+def teach(path: Path, picture: Path | None = None) -> None:
+    """Records the table, the workspace, the plug's seated pose and the crop in the cell file at `path`.
+
+    Args:
+        path: The cell file. Its crop is kept unless the camera has been calibrated.
+        picture: Where to save the policy's view, as a PNG.
+    """
+    cell = load_cell(path)
+    if picture:
+        refuse_existing(picture)
+    with cell.connect() as station:
+        _grip_plug(station)
+        poses = []
+        with station.hand_guiding():
+            for chore in _PLACES:
+                station.send_in(chore)
+                poses.append(station.controller.read().pose)
+            station.send_in(BRING_NEAR)
+        _check_sensor_axes(station)
+        lens, color = station.camera.intrinsics, station.camera.capture_color()
+
+    seated, table, corners = poses[0], round(float(poses[1][2, 3]), 4), np.array(poses[2:])[:, :3, 3].round(4)
+    left, top, side = crop = _crop(cell, lens, seated) if cell.camera.pose else cell.connector.crop
+    low = [*corners.min(axis=0)[:2].tolist(), round(table + _FLOOR, 4)]
+    changes = {
+        "workspace": {"table": table, "low": low, "high": corners.max(axis=0).tolist()},
+        "connector": {"seated": to_vector(seated).round(6).tolist(), "crop": list(crop)},
+    }
+    update_cell(path, changes)
+    if picture:
+        write_file(picture, imageio.imwrite("<bytes>", color[top : top + side, left : left + side], extension=".png"))
+
+
+def _grip_plug(station: Station) -> None:
+    gripper, settings = station.gripper, station.settings
+    if gripper is None or gripper.state().holding is not False:
+        return
+    force = settings.connector.grip_force
+    gripper.move(robotiq.STROKE if settings.gripper.kind == "robotiq" else settings.gripper.stroke, force)
+    with station.hand_guiding():
+        station.send_in(_GRIP)
+    gripper.move(0.0, force)
+    if gripper.state().holding is False:
+        raise station.halt(GripperFault("the fingers closed on nothing; teach again, with them around the plug"))
+
+
+def _check_sensor_axes(station: Station) -> None:
+    """With its axes wrong, the arm would push into a contact when it means to give way."""
+    pose = station.controller.read().pose
+    inward = -pose[:3, 3] * (1, 1, 0)
+    pushes = {
+        "push_up": ("straight up", np.array([0.0, 0.0, 1.0])),
+        "push_inward": ("level, towards the arm's base", inward / np.linalg.norm(inward)),
+    }
+    station.controller.tare()
+    for name, (words, direction) in pushes.items():
+        station.send_in(Chore(name, f"Get ready to push the tool {words}, with about 10 N, for a second."))
+        force = pose[:3, :3] @ _await_force(station, lambda size: size > _PUSH)
+        angle = math.acos(np.clip(force @ direction / np.linalg.norm(force), -1, 1))
+        if angle > _PUSH_ANGLE:
+            raise InputError(
+                f"a push {words} was felt {math.degrees(angle):.0f}° from that; correct force_sensor.mount"
+            )
+        _await_force(station, lambda size: size < _PUSH / 3)
+
+
+def _await_force(station: Station, wanted: Callable[[float], bool]) -> Array:
+    deadline = time.monotonic() + _PATIENCE
+    while time.monotonic() < deadline:
+        force: Array = station.controller.read().wrench[:, :3].mean(axis=0)
+        if wanted(math.hypot(*force)):
+            return force
+    raise OperatorStop(f"the push did not begin, or did not end, within {_PATIENCE:g} s; check the force sensor")
+
+
+def _crop(settings: Settings, lens: Intrinsics, seated: Pose) -> tuple[int, int, int]:
+    """The square around the plug's tip."""
+    base_from_camera = settings.camera.base_from_camera(seated @ invert(settings.tool.flange_from_tool))
+    tip = (invert(base_from_camera) @ seated)[:3, 3]
+    side = round(_VIEW * lens.fx / tip[2])
+    left, top = (lens.project(tip) - (side - 1) / 2).round().astype(int).tolist()
+    if not (side > 0 and 0 <= left <= lens.width - side and 0 <= top <= lens.height - side):
+        raise InputError(
+            "the plug's tip is not well inside the camera's view; aim the camera at it and calibrate again"
+        )
+    return left, top, side

@@ -1,0 +1,130 @@
+"""The connector task's scene on a real or virtual cell."""
+
+import itertools
+import math
+
+import cv2
+import numpy as np
+
+from twincell.envs.connector.spec import Connector
+from twincell.envs.control import PRESS_SPEED, Setpoint
+from twincell.envs.controller import HISTORY, move
+from twincell.envs.devices import Image
+from twincell.envs.errors import GripperFault, InputError, MotionFault
+from twincell.envs.geometry import Array, Pose, displacement, from_vector, make_pose
+from twincell.real_robot.operators import Chore
+from twincell.real_robot.settings import Settings
+from twincell.real_robot.station import Station
+
+BRING_NEAR = Chore("hover", "Guide the plug to a few centimetres above its socket, turned as it goes in.")
+
+_HOVER = 0.0015  # m above the face, clear of the error in a taught pose
+_TRAVEL_HEIGHT = 0.05  # m above the face, for a way across that leaves the socket
+_OVER_SOCKET = 0.025  # m sideways from the hole
+_FURTHEST, _FURTHEST_TURN = 0.3, math.radians(45)  # beyond which a straight line to the socket is not trusted
+_TRAVEL_SPEED = 0.04  # m/s
+_TRAVEL_FORCE = 15.0  # N: nothing should be in the way
+_TOLERANCE = 0.0001  # m: a UR5's repeatability
+_SEAT_TOLERANCE = 0.0003  # m
+
+
+def plug_corners(connector: Connector) -> Array:
+    """The corners of the plug's tip (4 × 3), in the tool frame."""
+    x, y = connector.width / 2, connector.height / 2
+    return np.array(list(itertools.product((-x, x), (-y, y), (0.0,))))
+
+
+class RealConnectorScene:
+    """A `ConnectorScene` whose socket is where `twincell cell teach` found it."""
+
+    def __init__(self, settings: Settings, connector: Connector, image_size: int) -> None:
+        if settings.connector.seated is None:
+            raise InputError("the cell file has no connector.seated; run `twincell cell teach`")
+        self._settings, self._connector, self._size = settings.connector, connector, image_size
+        self._seated = from_vector(np.array(settings.connector.seated))
+        self._check_room(settings)
+        self.station = Station(settings)
+        self.station.held = plug_corners(connector)
+        self.controller = self.station.controller
+        self.insertion_force = settings.connector.insertion_force
+
+    def arrange(self, rng: np.random.Generator, offset: Array) -> Pose:
+        if self.station.gripper and self.station.gripper.state().holding is False:
+            # Gripped again, the plug would sit elsewhere in the fingers than when its pose was taught.
+            raise self.station.halt(GripperFault("the gripper holds no plug; run `twincell cell teach`"))
+        self.station.take_control()
+        while not self._is_near():
+            with self.station.hand_guiding():
+                self.station.send_in(BRING_NEAR)
+            self.station.take_control()
+
+        face = -self._connector.depth
+        away = math.hypot(*self._place()[:2]) > _OVER_SOCKET
+        self._withdraw(face - (_TRAVEL_HEIGHT if away else _HOVER))
+        # Now that the plug touches nothing. An earlier tare may have been taken under load.
+        self._rest_and_tare()
+        self._travel((*offset, self._place()[2]), _TRAVEL_SPEED)
+        if self._place()[2] < face - _TRAVEL_HEIGHT / 5:
+            self._travel((*offset, face - _TRAVEL_HEIGHT / 5), _TRAVEL_SPEED)
+        self._travel((*offset, face - _HOVER), PRESS_SPEED)
+        self._rest_and_tare()
+        return self._seated.copy()
+
+    def look(self) -> Image:
+        left, top, side = self._settings.crop
+        view = self.station.camera.capture_color()[top : top + side, left : left + side]
+        return np.asarray(cv2.resize(view, (self._size, self._size), interpolation=cv2.INTER_AREA), np.uint8)
+
+    def is_seated(self) -> bool:
+        return bool(self._place()[2] > -_SEAT_TOLERANCE)
+
+    def draw(self) -> Image:
+        return self.station.camera.capture_color()
+
+    def close(self) -> None:
+        self.station.close()
+
+    def _check_room(self, settings: Settings) -> None:
+        """Refuses a workspace whose walls would block the search."""
+        limits, connector = settings.control_limits(), self._connector
+        x, y = 1.5 * connector.start_range + connector.search_range + (connector.width / 2, connector.height / 2)
+        corners = np.array(list(itertools.product((-x, x), (-y, y), (0.0, -connector.depth - _TRAVEL_HEIGHT), (1.0,))))
+        places = (corners @ self._seated.T)[:, :3]
+        if (places < limits.low).any() or (places > limits.high).any():
+            raise InputError(
+                f"the [workspace] must reach from {places.min(axis=0).round(3).tolist()} to "
+                f"{places.max(axis=0).round(3).tolist()} to leave room around the socket; run `twincell cell teach`"
+            )
+
+    def _place(self) -> Array:
+        """The tool's position and rotation vector, as seen from the seat."""
+        return displacement(self._seated, self.controller.read().pose)
+
+    def _is_near(self) -> bool:
+        place = self._place()
+        return math.hypot(*place[:3]) <= _FURTHEST and math.hypot(*place[3:]) <= _FURTHEST_TURN
+
+    def _withdraw(self, height: float) -> None:
+        """Backs out along the socket's axis, giving way rather than pull harder than the cell file allows."""
+        place = self._place()
+        if place[2] <= height + _TOLERANCE:
+            return
+        place[2] = height
+        pull, limit = self._settings.extraction_force, self._settings.force_limit
+        setpoint = Setpoint(pose=self._seated @ from_vector(place), speed=0.02, yield_force=pull, force_limit=limit)
+        try:
+            move(self.controller, setpoint, _TOLERANCE)
+        except MotionFault as fault:
+            raise MotionFault(
+                f"the plug did not come out under connector.extraction_force, {pull:g} N ({fault})"
+            ) from None
+
+    def _travel(self, place: tuple[float, ...], speed: float) -> None:
+        setpoint = Setpoint(pose=self._seated @ make_pose(place), speed=speed, force_limit=_TRAVEL_FORCE)
+        move(self.controller, setpoint, _TOLERANCE)
+
+    def _rest_and_tare(self) -> None:
+        """Stands still for as long as a tare averages, then tares."""
+        still = Setpoint(pose=self.controller.read().pose, speed=0.0, force_limit=self._settings.force_limit)
+        self.controller.run(still, HISTORY)
+        self.controller.tare()

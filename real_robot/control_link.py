@@ -1,0 +1,141 @@
+"""Starts the control process, and carries requests to it."""
+
+import contextlib
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import weakref
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from typing import IO, Any
+
+from twincell.envs.control import PERIOD, Limits, Setpoint
+from twincell.envs.controller import Reading
+from twincell.envs.errors import CellFault, LinkFault
+from twincell.real_robot.settings import Settings
+
+_PATIENCE = 10.0  # s for an answer
+_LAUNCH_PATIENCE = 120.0  # s: the first launch compiles the control tick
+
+
+class ControlLink:
+    """The arm, the force sensor and the digital outputs, in a process of their own.
+
+    Any method raises the fault that ended that process. `Station` adds the go-ahead and the latch.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        """Launches the process, and returns before it is ready."""
+        self._settings = settings
+        ours, theirs = socket.socketpair()
+        # ur_rtde prints as it pleases.
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        with theirs:
+            # Not `multiprocessing`, which would run the user's script again. In its own session, Ctrl-C and Ctrl-Z at
+            # the terminal do not reach it, so it is there to stop the arm.
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "twincell.real_robot.control_process", str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                stdout=self._log,
+                stderr=self._log,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+        self._child = Connection(ours.dup().detach())
+        self.close = weakref.finalize(self, _shut_down, ours, self._child, self._process, self._log)
+
+    def open_arm(self) -> None:
+        """Connects to the arm, and only listens."""
+        self._send("prepare")
+        self._receive(_LAUNCH_PATIENCE)
+        self._call("open_arm", self._settings)
+
+    def open_sensor(self) -> None:
+        """Connects to the force sensor."""
+        self._call("open_sensor")
+
+    def start(self, limits: Limits | None = None, *, guided: bool = False) -> None:
+        """Runs the arm's program: under control within `limits`, guided by hand, or with neither, standing still."""
+        self._call("start", limits, guided)
+
+    def park(self) -> None:
+        """Ends the arm's program."""
+        self._call("park")
+
+    def run(self, setpoint: Setpoint, ticks: int, may_go_on: Callable[[], bool]) -> tuple[Reading, int]:
+        """Follows a setpoint, braking as soon as `may_go_on` is false. Returns the reading and the ticks left."""
+        self._send("run", setpoint, ticks)
+        # A late tick is never made up for, so a busy computer takes longer.
+        deadline = time.monotonic() + _PATIENCE + 2 * ticks * PERIOD
+        cut_short = False
+        while not cut_short and not self._child.poll(PERIOD) and time.monotonic() < deadline:
+            cut_short = not may_go_on()
+        if cut_short:
+            self._send("hold")
+        result: tuple[Reading, int] = self._receive()
+        if cut_short:
+            self._receive()
+        return result
+
+    def hold(self) -> None:
+        """Brakes, and stays still."""
+        self._call("hold")
+
+    def read(self) -> Reading:
+        """The present state."""
+        reading: Reading = self._call("read")
+        return reading
+
+    def tare(self) -> None:
+        """Zeroes the force sensor."""
+        self._call("tare")
+
+    def set_output(self, pin: int, level: bool) -> None:
+        """Switches a standard digital output, without waiting."""
+        self._call("set_output", pin, level)
+
+    def output(self, pin: int) -> bool:
+        """Reads a standard digital output."""
+        return bool(self._call("output", pin))
+
+    def _call(self, name: str, *arguments: Any) -> Any:
+        self._send(name, *arguments)
+        return self._receive()
+
+    def _send(self, name: str, *arguments: Any) -> None:
+        # If the process has ended, its last words are still there to receive.
+        with contextlib.suppress(ConnectionError):
+            self._child.send((name, arguments))
+
+    def _receive(self, patience: float = _PATIENCE) -> Any:
+        try:
+            if not self._child.poll(patience):
+                self._process.kill()
+                raise LinkFault(
+                    f"the arm at {self._settings.arm.address} did not answer in {patience:g} s; check arm.address "
+                    "and the cable"
+                )
+            reply = self._child.recv()
+        except (EOFError, ConnectionError):
+            self._log.seek(0)
+            last_words = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
+            raise CellFault(
+                f"the control process died with status {self._process.wait()} ({last_words or 'no message'}), "
+                "and the arm's watchdog has stopped the arm"
+            ) from None
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
+
+
+def _shut_down(ours: socket.socket, child: Connection, process: subprocess.Popen[bytes], log: IO[bytes]) -> None:
+    """Hangs up, on which the process stops the arm and exits. Runs at the latest when the interpreter does."""
+    with ours, child, log:
+        ours.shutdown(socket.SHUT_RDWR)
+        try:
+            process.wait(3.0)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            process.wait()

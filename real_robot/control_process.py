@@ -1,0 +1,191 @@
+"""The child process that owns the arm and the force sensor. `ControlLink` is its other end.
+
+It ticks at the control rate whatever its parent is doing, and it has one way to end: on a fault, or when the parent
+hangs up or dies, it stops the arm and exits. If it hangs or is killed itself, the arm's watchdog stops the arm.
+"""
+
+import contextlib
+import faulthandler
+import gc
+import os
+import sys
+import time
+import traceback
+from multiprocessing.connection import Connection
+from typing import Any, NoReturn
+
+import numpy as np
+
+from twincell.envs.control import RATE, Limits, Setpoint, tick
+from twincell.envs.controller import HISTORY, ControlLoop, Reading
+from twincell.envs.errors import CellFault, InputError
+from twincell.envs.geometry import displacement, from_vector, invert, to_vector
+from twincell.real_robot.drivers.force import BuiltinSensor, NetFTSensor
+from twincell.real_robot.drivers.timing import RealClock
+from twincell.real_robot.drivers.ur import URArm
+from twincell.real_robot.settings import Settings
+
+_GRACE = 3  # ticks for which a motion goes on unattended, so that one sent in pieces stays smooth
+_CAUGHT_UP, _CATCH_UP_TICKS = 1e-4, 8  # m of lag at which a motion has arrived, and the longest wait for that
+_HUNG = 15.0  # s without a tick, after which this process ends itself
+
+
+class ControlServer:
+    """Ticks, and answers requests between ticks. Each public method but `serve` is a request."""
+
+    def __init__(self, parent: Connection) -> None:
+        self._parent, self._parent_id = parent, os.getppid()
+        self._clock = RealClock()
+        self._arm: URArm | None = None
+        self._sensor: NetFTSensor | BuiltinSensor | None = None
+        self._loop: ControlLoop | None = None
+        self._wrenches = [np.zeros(6)] * HISTORY
+        self._hold_in, self._overload_reported, self._reprieved = 0, False, 0.0
+
+    def serve(self) -> NoReturn:
+        """Runs until a fault or the parent's end."""
+        try:
+            while True:
+                if self._arm is None or self._parent.poll():
+                    name, arguments = self._parent.recv()
+                    self._parent.send(getattr(self, name)(*arguments))
+                self._tick()
+                self._hold_in -= 1
+                if self._loop and self._hold_in == 0:
+                    self._loop.hold()
+        except (CellFault, InputError) as error:
+            self._finish(error)
+        except (EOFError, ConnectionError):
+            self._finish(None)
+        except Exception as error:
+            traceback.print_exc()
+            self._finish(CellFault(f"the control process failed with {error!r}"))
+
+    def prepare(self) -> None:
+        """Compiles what a tick calls, which would otherwise starve the watchdog at the first."""
+        limits = Limits(low=(0.0, 0.0, 0.0), high=(1.0, 1.0, 1.0)).packed()
+        tick(np.eye(4), np.zeros(6), np.zeros(6), np.eye(4), 0.0, 0.0, 0.0, np.zeros((0, 3)), limits)
+        to_vector(invert(from_vector(displacement(np.eye(4), np.eye(4)))))
+        # A full collection of everything imported would take several ticks.
+        gc.freeze()
+
+    def open_arm(self, settings: Settings) -> None:
+        """Listens to the arm."""
+        self._settings = settings
+        self._reprieve()
+        self._arm = URArm(settings.arm, settings.tool)
+
+    def open_sensor(self) -> None:
+        """Listens to the force sensor."""
+        kind = NetFTSensor if self._settings.force_sensor.kind == "netft" else BuiltinSensor
+        self._sensor = kind(self._settings.force_sensor, self._settings.tool, self._open_arm)
+
+    def start(self, limits: Limits | None, guided: bool) -> None:
+        """Runs the arm's program, and tares. Without `limits`, the arm is sent no target."""
+        self._open_arm.start(guided)
+        for _ in range(HISTORY + 2):
+            self._tick()
+        if self._sensor:
+            self._sensor.tare()
+            if limits:
+                self._loop = ControlLoop(self._open_arm, self._sensor, self._clock, limits)
+
+    def park(self) -> None:
+        """Ends the arm's program."""
+        self._loop = None
+        self._open_arm.stop()
+
+    def run(self, setpoint: Setpoint, ticks: int) -> tuple[Reading, int]:
+        """Follows a setpoint. Another request cuts it short; the ticks that were left come back with the reading."""
+        loop = self._loop
+        if loop is None:
+            raise CellFault("refused a motion while the arm is parked")
+        # An overload while the arm waited belongs to the task, and a new setpoint would hide it.
+        if not loop.overloaded or self._overload_reported:
+            loop.follow(setpoint)
+            # A real arm trails its commands. The reading, like the simulation's, is of the motion that was asked for.
+            while not loop.overloaded and (ticks > 0 or (ticks > -_CATCH_UP_TICKS and loop.lag() > _CAUGHT_UP)):
+                if self._parent.poll():
+                    break
+                self._tick()
+                ticks -= 1
+        self._hold_in = RATE if loop.overloaded else _GRACE
+        return self.read(), 0 if loop.overloaded else max(0, ticks)
+
+    def hold(self) -> None:
+        """Brakes at once."""
+        if self._loop and not self._loop.overloaded:
+            self._loop.hold()
+
+    def read(self) -> Reading:
+        """The present state."""
+        if self._loop:
+            self._overload_reported = self._loop.overloaded
+            return self._loop.read()
+        state = self._open_arm.state()
+        return Reading(state.pose, np.array(self._wrenches), np.tile(state.velocity, (HISTORY, 1)), False)
+
+    def tare(self) -> None:
+        """Zeroes the force sensor."""
+        if self._sensor:
+            self._sensor.tare()
+
+    def set_output(self, pin: int, level: bool) -> None:
+        """Switches a digital output."""
+        self._open_arm.set_output(pin, level)
+
+    def output(self, pin: int) -> bool:
+        """Reads a digital output."""
+        return self._open_arm.output(pin)
+
+    @property
+    def _open_arm(self) -> URArm:
+        if self._arm is None:
+            raise CellFault("the arm is not connected")
+        return self._arm
+
+    def _tick(self) -> None:
+        # A fork of the parent keeps its end of the socket open, so the end of input alone does not show its death.
+        if os.getppid() != self._parent_id:
+            raise EOFError
+        if self._arm is None:
+            return
+        self._reprieve()
+        if self._loop:
+            was_overloaded = self._loop.overloaded
+            self._loop.tick()
+            if self._loop.overloaded and not was_overloaded:
+                self._hold_in, self._overload_reported = RATE, False
+            return
+        self._arm.keep_alive()
+        if self._sensor:
+            self._wrenches = [*self._wrenches[1:], self._sensor.read()]
+        self._clock.wait()
+
+    def _reprieve(self) -> None:
+        """Puts off the timer that ends a hung process. It needs no GIL, which a hung ur_rtde may hold."""
+        if time.monotonic() > self._reprieved + 1:
+            self._reprieved = time.monotonic()
+            faulthandler.dump_traceback_later(_HUNG, exit=True)
+
+    def _finish(self, error: Any) -> NoReturn:
+        try:
+            if error:
+                with contextlib.suppress(OSError):
+                    self._parent.send(error)
+            if self._arm:
+                self._arm.stop()
+            if isinstance(self._sensor, NetFTSensor):
+                self._sensor.stream.close()
+        finally:
+            # At once, and past ur_rtde's destructors: over a failed link it would reconnect and restart the program.
+            os._exit(0)
+
+
+def main() -> NoReturn:
+    """Serves the socket whose descriptor is the first argument."""
+    ControlServer(Connection(int(sys.argv[1]))).serve()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,152 @@
+"""Force sensors: an ATI Net F/T through pynetft, or an e-Series' own."""
+
+import math
+import time
+from abc import ABC, abstractmethod
+from collections import deque
+
+import numpy as np
+from scipy import constants
+
+from twincell.envs.devices import Arm
+from twincell.envs.errors import SensorFault
+from twincell.envs.geometry import Array, Pose, from_vector, invert, make_pose
+from twincell.real_robot.drivers import vendor
+from twincell.real_robot.drivers.timing import Silence
+from twincell.real_robot.drivers.ur import URArm
+from twincell.real_robot.settings import SensorSettings, ToolSettings
+
+_SILENCE = 0.08  # s without a new sample
+_TARE_TIME = 0.1  # s of samples that a tare averages
+_TRUSTED = 0.98  # share of the rated range beyond which a reading may be clipped
+_HEALTHY = (0, 0x80010000)  # Net F/T status words: fine, and a user's threshold latched
+
+_NEWTONS = {"N": 1.0, "kN": 1e3, "lbf": constants.lbf, "klbf": 1e3 * constants.lbf, "kgf": constants.kgf}
+_NEWTON_METRES = {
+    "N-m": 1.0,
+    "N-mm": 1e-3,
+    "kN-m": 1e3,
+    "lbf-in": constants.lbf * constants.inch,
+    "lbf-ft": constants.lbf * constants.foot,
+    "kgf-cm": constants.kgf / 100,
+}
+
+
+class NetFT:
+    """The stream from a Net F/T box."""
+
+    def __init__(self, settings: SensorSettings) -> None:
+        netft = vendor.load("pynetft")
+        self._settings, self._silence = settings, Silence()
+        # By default it would reconnect in silence. Its own timeout is long, because `sample` keeps a shorter one.
+        config = netft.Config(
+            sensor_host=settings.address,
+            http_port=settings.http_port,
+            receive_timeout=1.0,
+            recovery_policy=netft.RecoveryPolicy.FAIL_STOP,
+        )
+        self._client = netft.Client(config)
+        self._client.start()
+        if not self._client.wait_for_first_sample(3.0):
+            fault = self._fault("sends nothing")
+            self.close()
+            raise fault
+
+    def sample(self) -> Array:
+        """The newest load (N, N·m) on the sensor's tool side, in the sensor's own frame, with its bias."""
+        sample = self._client.latest_sample()
+        if self._silence.seconds(sample.received_at_ns) > _SILENCE:
+            raise self._fault("has gone silent")
+        force = np.array(sample.force) * _NEWTONS[sample.force_unit.value]
+        wrench = np.concatenate([force, np.array(sample.torque) * _NEWTON_METRES[sample.torque_unit.value]])
+        _check_range(wrench, self._settings)
+        return wrench
+
+    def close(self) -> None:
+        """Ends the stream."""
+        self._client.stop()
+
+    def _fault(self, symptom: str) -> SensorFault:
+        health, name = self._client.health(), f"the force sensor at {self._settings.address}"
+        # pynetft drops the samples of a saturated sensor, so that saturation looks like silence.
+        if health.last_status not in _HEALTHY:
+            return SensorFault(f"{name} is saturated or failing (status {health.last_status:#x}); unload the tool")
+        cause = f" ({health.last_error})" if health.last_error else ""
+        return SensorFault(f"{name} {symptom}{cause}; check force_sensor.address, its cable and its power")
+
+
+class _TaredSensor(ABC):
+    """A `ForceSensor` that keeps its own zero. A sensor's tare is one noisy sample, and is never acknowledged."""
+
+    def __init__(self) -> None:
+        self._zero = np.zeros(6)
+        self._recent: deque[tuple[float, Array]] = deque(maxlen=32)
+
+    @abstractmethod
+    def _measure(self) -> Array:
+        """The load on the tool, in the tool frame, less its weight."""
+
+    def read(self) -> Array:
+        wrench = self._measure()
+        self._recent.append((time.monotonic(), wrench))
+        return wrench - self._zero
+
+    def tare(self) -> None:
+        self.read()
+        since = self._recent[-1][0] - _TARE_TIME
+        self._zero = np.mean([wrench for at, wrench in self._recent if at >= since], axis=0)
+
+
+class NetFTSensor(_TaredSensor):
+    """A Net F/T between the flange and the tool. It feels the tool's weight, which turns as the arm does."""
+
+    def __init__(self, settings: SensorSettings, tool: ToolSettings, arm: Arm) -> None:
+        super().__init__()
+        tool_from_flange = invert(tool.flange_from_tool)
+        self._arm = arm
+        self._from_sensor = _wrench_map(tool_from_flange @ from_vector(np.array(settings.mount)))
+        center_of_mass = (tool_from_flange @ (*tool.center_of_mass, 1.0))[:3]
+        self._from_up = -tool.payload * constants.g * _wrench_map(make_pose(center_of_mass))[:, :3]
+        self.stream = NetFT(settings)
+
+    def _measure(self) -> Array:
+        weight: Array = self._from_up @ self._arm.state().pose[2, :3]
+        return self._from_sensor @ self.stream.sample() - weight
+
+
+class BuiltinSensor(_TaredSensor):
+    """The sensor in an e-Series' flange."""
+
+    def __init__(self, settings: SensorSettings, tool: ToolSettings, arm: URArm) -> None:
+        super().__init__()
+        self._settings, self._arm, self._silence = settings, arm, Silence()
+        self._tool_from_flange = invert(tool.flange_from_tool)
+        self._from_flange = _wrench_map(self._tool_from_flange)
+
+    def _measure(self) -> Array:
+        base_from_flange = self._arm.state().pose @ self._tool_from_flange
+        reading = self._arm.flange_wrench()
+        # A live sensor's noise never repeats. The wait is longer than the link's, so that a dead link is named as such.
+        if self._silence.seconds(reading.tolist()) > 1.5 * _SILENCE:
+            raise SensorFault("the arm's force sensor repeats one reading; see the pendant's log")
+        wrench = (reading.reshape(2, 3) @ base_from_flange[:3, :3]).ravel()
+        # It drifts while idle, and `URArm.start` zeroes it.
+        if self._arm.started:
+            _check_range(wrench, self._settings)
+        return self._from_flange @ wrench
+
+
+def _wrench_map(a_from_b: Pose) -> Array:
+    """The 6×6 matrix that takes a wrench about b's origin, along b's axes, to the same about a's and along a's."""
+    rotation, origin = a_from_b[:3, :3], a_from_b[:3, 3]
+    return np.block([[rotation, np.zeros((3, 3))], [np.cross(origin, rotation.T).T, rotation]])
+
+
+def _check_range(wrench: Array, settings: SensorSettings) -> None:
+    force, torque = np.abs(wrench).reshape(2, 3).max(axis=1)
+    if not (force < _TRUSTED * settings.force_range and torque < _TRUSTED * settings.torque_range):
+        raise SensorFault(
+            f"the force sensor is saturated: it reads {math.hypot(*wrench[:3]):.0f} N and "
+            f"{math.hypot(*wrench[3:]):.1f} N·m, against a range of {settings.force_range:g} N and "
+            f"{settings.torque_range:g} N·m; unload the tool"
+        )

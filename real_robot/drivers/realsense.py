@@ -1,0 +1,147 @@
+"""An Intel RealSense camera, through pyrealsense2."""
+
+import time
+from pathlib import Path
+from typing import Any, Self
+
+import cv2
+import numpy as np
+
+from twincell.envs.devices import Frame, Image
+from twincell.envs.errors import CameraFault
+from twincell.envs.geometry import Intrinsics
+from twincell.real_robot.drivers import vendor
+from twincell.real_robot.drivers.timing import Silence
+from twincell.real_robot.settings import IMAGE_HEIGHT, IMAGE_WIDTH, CameraSettings
+
+_PATIENCE, _START_PATIENCE = 1.0, 5.0  # s for a frame, and for the first
+_WARM_UP = 8  # frames, for the automatic exposure to settle
+_IN_FLIGHT = 3  # frames that may be between the sensor and this process
+
+
+def new_context() -> Any:
+    """An SDK context that does not search the network for cameras, whatever the user's SDK settings say."""
+    return vendor.load("pyrealsense2").context({"dds": {"enabled": False}})
+
+
+class RealSense:
+    """A `Camera`. Make one with `connect` or `play`.
+
+    Attributes:
+        intrinsics: The colour camera's own, to which depth is aligned. Any lens distortion is removed.
+    """
+
+    def __init__(self, context: Any, config: Any) -> None:
+        self._rs = rs = vendor.load("pyrealsense2")
+        self._align, self._silence, self._count = rs.align(rs.stream.color), Silence(), 0
+        self._pipeline = rs.pipeline(context)
+        try:
+            stream = self._pipeline.start(config).get_stream(rs.stream.color).as_video_stream_profile()
+        except RuntimeError as error:
+            raise CameraFault(
+                f"the camera would not start ({error}); use a USB 3 port, and close other programs that use it"
+            ) from None
+        lens, self._period = stream.get_intrinsics(), 1 / int(stream.fps())
+        self.intrinsics = Intrinsics(
+            width=lens.width, height=lens.height, fx=lens.fx, fy=lens.fy, cx=lens.ppx, cy=lens.ppy
+        )
+        self._undistortion = None
+        if any(lens.coeffs):
+            rows, columns = np.mgrid[: lens.height, : lens.width].reshape(2, -1)
+            rays = np.column_stack([(columns - lens.ppx) / lens.fx, (rows - lens.ppy) / lens.fy, np.ones(len(rows))])
+            pixels = [rs.rs2_project_point_to_pixel(lens, ray) for ray in rays.tolist()]
+            self._undistortion = np.array(pixels, np.float32).reshape(lens.height, lens.width, 2)
+        try:
+            for _ in range(_WARM_UP):
+                self._next(_START_PATIENCE)
+        except BaseException:
+            self.close()
+            raise
+
+    @classmethod
+    def connect(cls, settings: CameraSettings, context: Any) -> Self:
+        """Starts the camera that `settings` names, among those of an SDK context."""
+        rs = vendor.load("pyrealsense2")
+        # Starting without the camera would block for 15 s.
+        found = [device.get_info(rs.camera_info.serial_number) for device in context.query_devices()]
+        matches = [serial for serial in found if settings.serial in ("", serial)]
+        if not found:
+            raise CameraFault("no RealSense camera is connected; plug it into a USB 3 port and install its udev rules")
+        if len(matches) != 1:
+            raise CameraFault(f"set camera.serial to one of the connected cameras: {', '.join(found)}")
+        config = rs.config()
+        config.enable_device(matches[0])
+        config.enable_stream(rs.stream.color, IMAGE_WIDTH, IMAGE_HEIGHT, rs.format.rgb8, settings.fps)
+        config.enable_stream(rs.stream.depth, IMAGE_WIDTH, IMAGE_HEIGHT, rs.format.z16, settings.fps)
+        return cls(context, config)
+
+    @classmethod
+    def play(cls, recording: Path) -> Self:
+        """Plays a recording of RGB colour and depth, over and over."""
+        rs = vendor.load("pyrealsense2")
+        config = rs.config()
+        config.enable_device_from_file(str(recording))
+        config.enable_stream(rs.stream.color, rs.format.rgb8)
+        config.enable_stream(rs.stream.depth, rs.format.z16)
+        return cls(new_context(), config)
+
+    def capture(self) -> Frame:
+        frames = self._align.process(self._fresh())
+        depth = frames.get_depth_frame()
+        metres = np.asarray(depth.get_data()) * np.float32(depth.get_units())
+        return Frame(self._color(frames), self._undistorted(metres, cv2.INTER_NEAREST))
+
+    def capture_color(self) -> Image:
+        """`capture().color`, without the tens of milliseconds that aligning depth takes."""
+        return self._color(self._fresh())
+
+    def is_streaming(self) -> bool:
+        """False once frames are overdue. It does not wait, and has to be called often to notice."""
+        self._next(0.0)
+        return self._silence.seconds(self._count) < 2.25 * self._period
+
+    def close(self) -> None:
+        """Stops the streams."""
+        pipeline, self._pipeline = self._pipeline, None
+        if pipeline is not None:
+            pipeline.stop()
+
+    def _fresh(self) -> Any:
+        """The first set of frames whose exposure began after this call did."""
+        # A timestamp marks the end of an exposure, which lasts a frame period at most.
+        earliest, deadline = time.time() + self._period, time.monotonic() + 3 * _PATIENCE
+        self._next(0.0)
+        first = self._count
+        while time.monotonic() < deadline:
+            frames = self._next(_PATIENCE)
+            parts = frames.get_color_frame(), frames.get_depth_frame()
+            if not all(parts):
+                continue
+            if all(part.frame_timestamp_domain == self._rs.timestamp_domain.global_time for part in parts):
+                if min(part.timestamp for part in parts) / 1000 >= earliest:
+                    return frames
+            # Other timestamps are not on this computer's clock, or only say when a frame arrived.
+            elif self._count - first > _IN_FLIGHT:
+                return frames
+        raise CameraFault("the camera sends only old or incomplete frames; unplug it and plug it in again")
+
+    def _next(self, patience: float) -> Any:
+        """The next set of frames. With no patience, whatever is waiting, which may be nothing."""
+        try:
+            arrived, frames = self._pipeline.try_wait_for_frames(round(1000 * patience))
+        except RuntimeError as error:
+            raise CameraFault(f"the camera failed ({error}); check its cable") from None
+        if patience and not arrived:
+            raise CameraFault(f"the camera sent no frame for {patience:g} s; check its cable and its USB 3 port")
+        self._count += arrived
+        return frames
+
+    def _color(self, frames: Any) -> Image:
+        # A copy: a view would keep the frame from the SDK's small pool.
+        color: Image = self._undistorted(np.array(frames.get_color_frame().get_data()), cv2.INTER_LINEAR)
+        return color
+
+    def _undistorted(self, image: Any, interpolation: int) -> Any:
+        if self._undistortion is None:
+            return image
+        return cv2.remap(image, self._undistortion[..., 0], self._undistortion[..., 1], interpolation)

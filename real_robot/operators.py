@@ -1,0 +1,53 @@
+"""The person who stands by the cell."""
+
+import sys
+import termios
+from typing import NamedTuple, Protocol
+
+from twincell.envs.errors import OperatorStop
+
+
+class Chore(NamedTuple):
+    """Something that only a person can do.
+
+    Attributes:
+        name: What the virtual operator knows it by.
+        text: What a person is told.
+    """
+
+    name: str
+    text: str
+
+
+class Operator(Protocol):
+    """Gives go-aheads and does chores."""
+
+    def confirm(self, question: str) -> bool:
+        """Whether the answer is a clear yes."""
+
+    def request(self, chore: Chore) -> None:
+        """Returns once the chore is done, or raises `OperatorStop`."""
+
+
+class TerminalOperator:
+    """An `Operator` at the keyboard. Prompts go to standard error, which keeps standard output for results."""
+
+    def confirm(self, question: str) -> bool:
+        return self._ask(f"{question} [y/N] ").strip().lower() in ("y", "yes")
+
+    def request(self, chore: Chore) -> None:
+        if not self._ask(f"{chore.text} Then press Enter. "):
+            raise OperatorStop("input ended while the cell waited for its operator; run this from a terminal")
+
+    def _ask(self, prompt: str) -> str:
+        """The line that was typed, which is empty only at the end of input."""
+        if sys.stdin is None or sys.stdin.closed:
+            return ""
+        if sys.stdin.isatty():
+            # Keys pressed before a question was asked are no answer to it.
+            termios.tcflush(sys.stdin, termios.TCIFLUSH)
+        print(prompt, end="", file=sys.stderr, flush=True)
+        line = sys.stdin.readline()
+        if not (line and sys.stdin.isatty()):
+            print(file=sys.stderr)
+        return line

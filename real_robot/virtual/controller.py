@@ -1,0 +1,198 @@
+"""A UR controller that runs ur_rtde's control program.
+
+It does not interpret URScript. It takes the upload as the start of that program, and carries out the commands that
+the program reads from the RTDE registers. A command that twincell never sends ends the program, as an error would.
+"""
+
+import asyncio
+import math
+from collections import defaultdict, deque
+from typing import Any
+
+import numpy as np
+
+from twincell.envs.control import PERIOD, RATE
+from twincell.envs.geometry import Array, Pose, displacement, from_vector, invert, to_vector
+from twincell.real_robot.virtual.rtde import RtdeServer
+from twincell.real_robot.virtual.world import VirtualWorld
+
+DASHBOARD_PORT, SCRIPT_PORT = 29999, 30003
+BUILTIN_RANGE = (50.0, 10.0)  # N, N·m: a UR5e's
+
+_VERSIONS = {"UR5": (3, 15), "UR5e": (5, 11)}
+_IDLE, _ZERO_SENSOR, _SERVO_STOP, _SET_PAYLOAD, _TEACH, _END_TEACH = 0, 8, 16, 17, 18, 19
+_SERVO, _SET_TCP, _SET_WATCHDOG, _STOP_SCRIPT = 24, 29, 35, 255
+_READY, _DONE = 1, 2
+_SAFETY_BITS = {"protective_stop": 0b100_0000_0100, "emergency_stop": 0b100_1100_0000}
+_BRAKING = 4.0  # m/s², and ten times that in rad/s²; our choice
+
+
+class VirtualController:
+    """The arm's controller. Call `tick` once in each control period.
+
+    Attributes:
+        rtde: Its RTDE port.
+        running: Whether the control program is.
+        guided: Whether the arm can be pushed around.
+        outputs: The standard digital outputs, one bit each.
+        events: What has happened to it, in order.
+        targets: How many servo targets it has been sent.
+    """
+
+    def __init__(self, world: VirtualWorld) -> None:
+        self._world, self._version = world, _VERSIONS[world.model]
+        self.rtde = RtdeServer(self._version, self._on_input, lambda: "silent_link" in world.faults)
+        self.running = self.guided = False
+        self.outputs = self.targets = 0
+        self.events: list[str] = []
+        self._registers: defaultdict[str, Any] = defaultdict(int)
+        self._status, self._unfed, self._watchdog = _READY, 0, math.inf
+        self._path: deque[Pose] = deque()
+        # As the pendant left them, until a program says otherwise.
+        self._flange_from_tcp, self._payload = np.eye(4), np.zeros(4)
+        self._zero, self._wrench, self._joints = np.zeros(6), np.zeros(6), world.joints
+
+    def tick(self) -> None:
+        """Obeys the command register, and sends the arm on its way."""
+        self._unfed += 1
+        for fault in self._world.faults & _SAFETY_BITS.keys():
+            self._end(fault)
+        if self._unfed > self._watchdog:
+            self._end("watchdog")
+        if self.running:
+            self._obey(self._registers["input_int_register_0"])
+        arm = self._world.arm
+        pose, velocity = arm.state()
+        if self._path:
+            # servoL smooths its targets. Our model is their running mean, which trails them by the look-ahead time.
+            step = np.mean([displacement(pose, target) for target in self._path], axis=0)
+        else:
+            rate = max(math.hypot(*velocity[:3]), math.hypot(*velocity[3:]) / 10, _BRAKING * PERIOD)
+            step = velocity * (1 - _BRAKING * PERIOD / rate) * PERIOD
+        arm.servo(pose @ from_vector(step))
+
+    def publish(self) -> None:
+        """Sends every client the state after a step of the world."""
+        world = self._world
+        pose, velocity = world.arm.state()
+        base_from_flange = pose @ invert(world.flange_from_tool)
+        tcp = base_from_flange @ self._flange_from_tcp
+        linear, angular = velocity.reshape(2, 3) @ pose[:3, :3].T
+        self.rtde.publish(
+            {
+                "timestamp": world.time,
+                "robot_mode": 3 if "emergency_stop" in world.faults else 7,
+                "robot_status_bits": 1 + 2 * self.running,
+                "safety_status_bits": next((bits for name, bits in _SAFETY_BITS.items() if name in world.faults), 1),
+                "runtime_state": 2 if self.running else 1,
+                "target_speed_fraction": 0.5 if "speed_slider" in world.faults else 1.0,
+                "output_int_register_0": self._status,
+                "actual_q": world.joints,
+                "actual_qd": (world.joints - self._joints) * RATE,
+                "actual_TCP_pose": to_vector(tcp),
+                "actual_TCP_speed": [*(linear + np.cross(angular, tcp[:3, 3] - pose[:3, 3])), *angular],
+                "actual_TCP_force": (self._sense(base_from_flange).reshape(2, 3) @ base_from_flange[:3, :3].T).ravel(),
+                "actual_digital_output_bits": self.outputs,
+            }
+        )
+        self._joints = world.joints
+
+    async def serve_dashboard(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        """Serves one connection to the dashboard port."""
+        writer.write(b"Connected: Universal Robots Dashboard Server\n")
+        async for line in reader:
+            request = line.decode().strip()
+            self.events.append(f"dashboard: {request}")
+            if request == "stop":
+                self._end("dashboard")
+            replies = {
+                "PolyscopeVersion": "URSoftware {}.{}.0.0 (virtual)".format(*self._version),
+                "get serial number": "20205500000",
+                "is in remote control": "false" if "local_control" in self._world.faults else "true",
+                "stop": "Stopped",
+            }
+            writer.write(replies.get(request, f"could not understand: '{request}'").encode() + b"\n")
+
+    async def serve_script(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        """Serves one connection to the script port."""
+        script = b""
+        while part := await reader.read(1 << 16):
+            script += part
+            if b"Script Terminated" in script and script.rstrip().endswith(b"\nend"):
+                script = b""
+                self._end("replaced")
+                self.running, self._status = True, _READY
+                self.events.append("program started")
+
+    def _on_input(self, values: dict[str, Any]) -> None:
+        if not all(map(math.isfinite, values.values())):
+            self.events.append("non-finite input")
+            self._end("script error")
+            return
+        self._registers.update(values)
+        if "input_int_register_0" in values:
+            self._unfed = 0
+            self.targets += values["input_int_register_0"] == _SERVO
+        if mask := values.get("standard_digital_output_mask"):
+            self.outputs = self.outputs & ~mask | values["standard_digital_output"] & mask
+            self.events.append(f"outputs {self.outputs:08b}")
+
+    def _obey(self, command: int) -> None:
+        numbers = np.array([self._registers[f"input_double_register_{index}"] for index in range(11)], float)
+        if command == _SERVO:
+            self._aim(from_vector(numbers[:6]) @ invert(self._flange_from_tcp), lookahead=numbers[9])
+        elif self._path:
+            # The servo thread keeps its last target until it is stopped.
+            self._path.append(self._path[-1])
+        if command in (_IDLE, _SERVO):
+            self._status = _READY
+        elif self._status == _READY and self._execute(command, numbers):
+            self._status = _DONE
+
+    def _aim(self, base_from_flange: Pose, lookahead: float) -> None:
+        world = self._world
+        if not world.kinematics.reaches(base_from_flange):
+            self._end("script error")
+            return
+        if not self._path:
+            length = round(2 * lookahead * RATE)
+            self._path = deque([world.arm.state().pose] * length, length)
+        self._path.append(base_from_flange @ world.flange_from_tool)
+
+    def _execute(self, command: int, numbers: Array) -> bool:
+        """Carries out a command that is not streamed, and returns whether it has finished."""
+        if command == _SERVO_STOP:
+            self._path.clear()
+            return not self._world.arm.state().velocity.round(6).any()
+        if command == _SET_TCP:
+            self._flange_from_tcp = from_vector(numbers[:6])
+        elif command == _SET_PAYLOAD:
+            self._payload = numbers[:4]
+        elif command == _ZERO_SENSOR:
+            self._zero = self._zero + self._wrench
+        elif command == _SET_WATCHDOG:
+            self._watchdog = RATE / numbers[0]
+            self.events.append("watchdog set")
+        elif command in (_TEACH, _END_TEACH):
+            self.guided = command == _TEACH
+        else:
+            self._end("stopScript" if command == _STOP_SCRIPT else "script error")
+        return True
+
+    def _end(self, cause: str) -> None:
+        if self.running:
+            self.events.append(f"program ended: {cause}")
+        self.running, self.guided, self._watchdog = False, False, math.inf
+        self._path.clear()
+
+    def _sense(self, base_from_flange: Pose) -> Array:
+        """The flange's own sensor, in the flange's frame, less the weight of the payload that it has been told of."""
+        world = self._world
+        if world.model == "UR5e" and "silent_sensor" not in world.faults:
+            weight = -9.81 * self._payload[0] * base_from_flange[2, :3]
+            load = world.load_at(np.eye(4)) - [*weight, *np.cross(self._payload[1:], weight)] - self._zero
+            if "saturated_sensor" in world.faults:
+                load[2] = -math.inf
+            most = np.repeat(BUILTIN_RANGE, 3)
+            self._wrench = load.clip(-most, most)
+        return self._wrench

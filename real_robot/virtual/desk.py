@@ -1,0 +1,78 @@
+"""The client of a virtual cell's desk: the port through which it takes chores and faults, and reports the truth."""
+
+import json
+import socket
+from collections.abc import Sequence
+from typing import Any
+
+from twincell.envs import checks
+from twincell.envs.errors import InputError, LinkFault
+from twincell.real_robot.operators import Chore
+
+DESK_PORT = 30080
+
+FAULTS = {
+    "protective_stop": "The arm's safety system stops it.",
+    "emergency_stop": "An emergency stop is pressed.",
+    "dropped_link": "The arm's controller closes every connection, once.",
+    "silent_link": "The arm's cable is pulled.",
+    "local_control": "An e-Series is switched out of Remote Control.",
+    "speed_slider": "The pendant's speed slider is at 50%.",
+    "stalled_camera": "The camera sends no more frames.",
+    "silent_sensor": "The force sensor sends no new samples.",
+    "saturated_sensor": "The force sensor passes its range.",
+    "excess_force": "Something pushes on the tool with 55 N.",
+    "gripper_fault": "The gripper reports a fault.",
+    "lost_part": "The gripper has lost its part, and has been reset.",
+}
+
+
+class Desk:
+    """A virtual cell's controls. It is also that cell's `Operator`, who always says yes."""
+
+    def __init__(self, address: str) -> None:
+        self.address = address
+
+    def confirm(self, question: str) -> bool:
+        return bool(self._call("confirm"))
+
+    def request(self, chore: Chore) -> None:
+        self._call("do", chore.name)
+
+    def inject(self, fault: str) -> None:
+        """Starts one of `FAULTS`, which lasts until `clear`."""
+        checks.choice("the fault", fault, FAULTS)
+        self._call("inject", fault)
+
+    def clear(self) -> None:
+        """Ends every fault, as a person at the pendant would."""
+        self._call("clear")
+
+    def push(self, force: Sequence[float], seconds: float) -> None:
+        """Pushes on the tool centre point with a force (N, base frame)."""
+        self._call("push", list(force), seconds)
+
+    def mark(self) -> None:
+        """Starts a new record in `truth`, as `inject` does."""
+        self._call("mark")
+
+    def truth(self) -> dict[str, Any]:
+        """What has really happened, timed by the virtual controller's clock. See `VirtualCell.truth`."""
+        truth: dict[str, Any] = self._call("truth")
+        return truth
+
+    def _call(self, name: str, *arguments: object) -> Any:
+        try:
+            with socket.create_connection((self.address, DESK_PORT), timeout=10) as link, link.makefile("rb") as lines:
+                link.sendall(json.dumps([name, arguments]).encode() + b"\n")
+                reply = json.loads(lines.readline())
+        except (OSError, ValueError):
+            raise not_running(self.address) from None
+        if "error" in reply:
+            raise InputError(reply["error"])
+        return reply["result"]
+
+
+def not_running(address: str) -> LinkFault:
+    """The fault for a virtual cell that has gone."""
+    return LinkFault(f"no virtual cell is running at {address}; start one with `twincell cell virtual`")

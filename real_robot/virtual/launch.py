@@ -1,0 +1,44 @@
+"""Runs a virtual cell beside a test or a script."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+from twincell.envs.errors import CellFault
+from twincell.real_robot.files import refuse_existing
+from twincell.real_robot.virtual.desk import Desk
+from twincell.real_robot.virtual.layout import Layout
+from twincell.real_robot.virtual.server import serve
+
+
+@contextlib.contextmanager
+def virtual_cell(path: Path, layout: Layout | None = None) -> Iterator[Desk]:
+    """Runs a virtual cell for the length of the block, with its cell file at `path`.
+
+    It has a process of its own: in a thread it would deadlock ur_rtde's constructors, which hold the GIL.
+    """
+    refuse_existing(path)
+    command = [sys.executable, "-P", "-m", __name__, str(path), json.dumps(vars(layout or Layout()))]
+    # Leaving the block closes its input and waits for it.
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        address = process.stdout.readline().strip() if process.stdout else ""
+        if not address:
+            raise CellFault("the virtual cell did not start; its error is above")
+        yield Desk(address)
+
+
+def _end_with_input() -> None:
+    """Input ends when the parent does, however it dies."""
+    os.read(0, 1)
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+if __name__ == "__main__":
+    threading.Thread(target=_end_with_input, daemon=True).start()
+    serve(Layout(**json.loads(sys.argv[2])), Path(sys.argv[1]), lambda address: print(address, flush=True))

@@ -1,0 +1,79 @@
+"""What a virtual cell is made of, and the cell file that says so."""
+
+from dataclasses import dataclass
+
+from twincell.envs import checks
+from twincell.envs.connector.simulation import CROP, LIMITS
+from twincell.envs.errors import InputError
+from twincell.envs.geometry import to_vector
+from twincell.envs.registration import CONNECTOR_SEARCH
+from twincell.envs.sim.gripper import STROKE
+from twincell.real_robot.cell import edited, template
+from twincell.real_robot.virtual import netft
+from twincell.real_robot.virtual.controller import BUILTIN_RANGE
+from twincell.real_robot.virtual.world import CENTER_OF_MASS, PAYLOAD, VirtualWorld
+
+CLOSE_OUTPUT, OPEN_OUTPUT = 0, 1  # a pneumatic gripper's valves
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    """A virtual cell's equipment. The defaults are a CB3 with a Net F/T, a 2F-85 and a camera on the wrist.
+
+    Attributes:
+        env: The task whose parts are on the table.
+        arm: `"UR5"` or `"UR5e"`.
+        sensor: `"netft"`, or on a UR5e `"builtin"`.
+        gripper: `"robotiq"` or `"pneumatic"`.
+        camera: `"wrist"`, or `"fixed"`, looking straight down.
+        seed: Draws the socket's place, the grip, the camera's mount, the colours and the light.
+    """
+
+    env: str = CONNECTOR_SEARCH
+    arm: str = "UR5"
+    sensor: str = "netft"
+    gripper: str = "robotiq"
+    camera: str = "wrist"
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        checks.choice("the virtual cell's task", self.env, [CONNECTOR_SEARCH])
+        checks.choice("arm", self.arm, ["UR5", "UR5e"])
+        checks.choice("sensor", self.sensor, ["netft", "builtin"])
+        checks.choice("gripper", self.gripper, ["robotiq", "pneumatic"])
+        checks.choice("camera", self.camera, ["wrist", "fixed"])
+        checks.whole_number("seed", self.seed, 0, 2**32)
+        if self.sensor == "builtin" and self.arm != "UR5e":
+            raise InputError("only a UR5e has a builtin force sensor; add --arm UR5e")
+
+
+def describe(layout: Layout, world: VirtualWorld, address: str, http_port: int) -> str:
+    """The cell file of a virtual cell, as if it had been calibrated and taught without error."""
+    external = layout.sensor == "netft"
+    force_range, torque_range = netft.RANGE if external else BUILTIN_RANGE
+    valves = {"close_output": CLOSE_OUTPUT, "open_output": OPEN_OUTPUT, "stroke": STROKE, "travel_time": 0.6}
+    return edited(
+        template(),
+        {
+            "arm": {"model": layout.arm, "address": address},
+            "tool": {
+                "center_point": to_vector(world.flange_from_tool).round(6).tolist(),
+                "payload": PAYLOAD,
+                "center_of_mass": list(CENTER_OF_MASS),
+            },
+            "force_sensor": {
+                "kind": layout.sensor,
+                "force_range": force_range,
+                "torque_range": torque_range,
+                "address": address if external else None,
+                "mount": list(netft.MOUNT) if external else None,
+                "http_port": http_port if external else None,
+            },
+            "gripper": {"kind": layout.gripper, **(valves if layout.gripper == "pneumatic" else {})},
+            "camera": {"mount": layout.camera, "pose": world.camera_pose.round(6).tolist()},
+            "limits": {"reduced_speed": False},
+            "connector": {"seated": to_vector(world.seated).round(6).tolist(), "crop": list(CROP)},
+            "workspace": {"table": 0.0, "low": list(LIMITS.low), "high": list(LIMITS.high)},
+            "virtual": {"address": address},
+        },
+    )

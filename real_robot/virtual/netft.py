@@ -1,0 +1,63 @@
+"""An ATI Net F/T box: its configuration page, and its UDP stream."""
+
+import asyncio
+import math
+import struct
+from http.server import BaseHTTPRequestHandler
+from typing import Any, cast
+
+import numpy as np
+
+from twincell.envs.geometry import from_vector
+from twincell.real_robot.virtual.world import VirtualWorld
+
+STREAM_PORT = 49152
+RANGE = (580.0, 20.0)  # N, N·m
+# Turned, biased and in N·mm, as real ones often are, so that a driver that overlooks any of it fails here.
+MOUNT = (0.0, 0.0, 0.02, 0.0, 0.0, round(math.radians(30), 6))
+_BIAS = np.array([7.0, -4.0, 18.0, 0.2, -0.3, 0.05])  # N, N·m
+_COUNTS_PER_NEWTON, _COUNTS_PER_NEWTON_MILLIMETRE = 1_000_000, 1000
+_START, _SATURATED = 2, 0x80020000
+_PAGE = (
+    f"<netft><prodname>Virtual Net F/T</prodname><cfgcpf>{_COUNTS_PER_NEWTON}</cfgcpf>"
+    f"<cfgcpt>{_COUNTS_PER_NEWTON_MILLIMETRE}</cfgcpt><scfgfu>N</scfgfu><scfgtu>Nmm</scfgtu></netft>"
+).encode()
+
+
+class ConfigurationPage(BaseHTTPRequestHandler):
+    """Serves `/netftapi2.xml`."""
+
+    def do_GET(self) -> None:
+        self.send_response(200)
+        self.send_header("Content-Length", str(len(_PAGE)))
+        self.end_headers()
+        self.wfile.write(_PAGE)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Keeps quiet."""
+
+
+class NetFTStream(asyncio.DatagramProtocol):
+    """Streams to whoever last asked."""
+
+    def __init__(self, world: VirtualWorld) -> None:
+        self._world, self._sequence, self._mount = world, 0, from_vector(np.array(MOUNT))
+        self._client: Any = None
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.DatagramTransport, transport)
+
+    def datagram_received(self, data: bytes, addr: Any) -> None:
+        _, command, _ = struct.unpack(">HHI", data)
+        self._client = addr if command == _START else None
+
+    def publish(self) -> None:
+        """Sends one sample."""
+        faults = self._world.faults
+        if self._client and "silent_sensor" not in faults:
+            self._sequence += 1
+            scale = np.repeat([_COUNTS_PER_NEWTON, 1000 * _COUNTS_PER_NEWTON_MILLIMETRE], 3)
+            load, most = self._world.load_at(self._mount) + _BIAS, np.repeat(RANGE, 3)
+            status = _SATURATED if "saturated_sensor" in faults or (np.abs(load) > most).any() else 0
+            counts = (load.clip(-most, most) * scale).astype(int)
+            self._transport.sendto(struct.pack(">3I6i", self._sequence, self._sequence, status, *counts), self._client)

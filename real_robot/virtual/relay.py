@@ -1,0 +1,111 @@
+"""Brings a virtual cell's frames into this process, where the RealSense SDK shows them as a connected camera."""
+
+import contextlib
+import socket
+import struct
+import threading
+from typing import Any
+
+import numpy as np
+
+from twincell.envs.devices import Image
+from twincell.envs.geometry import D435, Intrinsics
+from twincell.real_robot.drivers import vendor
+from twincell.real_robot.virtual.desk import not_running
+
+FRAME_PORT = 30081
+SERIAL = "virtual"
+DEPTH_UNIT = 0.001  # m: a D435's
+STAMP = struct.Struct("d")  # the Unix time of a frame, before its RGB and then its 16-bit depth
+
+
+class SoftwareCamera:
+    """A device in an SDK context, whose frames come from `push`.
+
+    Args:
+        context: Where it appears.
+        fps: Its nominal rate.
+        color: Its colour lens.
+        depth: Its depth lens.
+        baseline: Where the depth camera lies along the colour camera's x axis (m).
+        distortion: The colour lens's five Brown–Conrady coefficients.
+    """
+
+    def __init__(
+        self,
+        context: Any,
+        fps: int,
+        color: Intrinsics = D435,
+        depth: Intrinsics = D435,
+        baseline: float = 0.0,
+        distortion: tuple[float, ...] = (0.0,) * 5,
+    ) -> None:
+        self._rs = rs = vendor.load("pyrealsense2")
+        # A context keeps only a weak reference to a software device. A hub that was made first keeps a strong one.
+        self._hub, self._device = rs.device_hub(context), rs.software_device()
+        self._device.register_info(rs.camera_info.serial_number, SERIAL)
+        self._streams = [
+            self._add_stream(0, rs.stream.color, rs.format.rgb8, 3, fps, color, distortion),
+            self._add_stream(1, rs.stream.depth, rs.format.z16, 2, fps, depth, (0.0,) * 5),
+        ]
+        (_, color_profile), (depth_sensor, depth_profile) = self._streams
+        depth_sensor.add_read_only_option(rs.option.depth_units, DEPTH_UNIT)
+        extrinsics = rs.extrinsics()
+        extrinsics.rotation, extrinsics.translation = np.eye(3).ravel().tolist(), [baseline, 0.0, 0.0]
+        depth_profile.register_extrinsics_to(color_profile, extrinsics)
+        self._device.add_to(context)
+        self._number = 0
+
+    def push(self, color: Image, depth: np.ndarray, time: float) -> None:
+        """Sends RGB and 16-bit depth that were taken at a Unix time."""
+        self._number += 1
+        for (sensor, profile), pixels in zip(self._streams, (color, depth), strict=True):
+            # A new object each time: the SDK frees a frame's pixels, and would free them twice.
+            frame = self._rs.software_video_frame()
+            frame.pixels, frame.stride, frame.bpp = pixels, pixels.strides[0], pixels.strides[1]
+            frame.timestamp, frame.domain = 1000 * time, self._rs.timestamp_domain.global_time
+            frame.frame_number, frame.profile, frame.depth_units = self._number, profile, DEPTH_UNIT
+            sensor.on_video_frame(frame)
+
+    def _add_stream(
+        self, uid: int, kind: Any, encoding: Any, size: int, fps: int, lens: Intrinsics, distortion: tuple[float, ...]
+    ) -> tuple[Any, Any]:
+        model, stream = self._rs.intrinsics(), self._rs.video_stream()
+        model.width, model.height, model.fx, model.fy = lens.width, lens.height, lens.fx, lens.fy
+        model.ppx, model.ppy = lens.cx, lens.cy
+        model.model, model.coeffs = self._rs.distortion.brown_conrady, list(distortion)
+        stream.type, stream.uid, stream.fmt, stream.bpp, stream.fps = kind, uid, encoding, size, fps
+        stream.width, stream.height, stream.intrinsics = lens.width, lens.height, model
+        sensor = self._device.add_sensor(kind.name)
+        return sensor, sensor.add_video_stream(stream).as_video_stream_profile()
+
+
+class Relay:
+    """Feeds a `SoftwareCamera` in `context` from the virtual cell at `address`, until closed."""
+
+    def __init__(self, address: str, fps: int, context: Any) -> None:
+        self._camera = SoftwareCamera(context, fps)
+        try:
+            self._link = socket.create_connection((address, FRAME_PORT))
+        except OSError:
+            raise not_running(address) from None
+        self._thread = threading.Thread(target=self._feed, name="virtual camera", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        """Unplugs the camera."""
+        with contextlib.suppress(OSError):
+            self._link.shutdown(socket.SHUT_RDWR)
+        self._thread.join()
+        self._link.close()
+
+    def _feed(self) -> None:
+        shape, pixels = (D435.height, D435.width), D435.height * D435.width
+        message = bytearray(STAMP.size + 5 * pixels)
+        color = np.frombuffer(message, np.uint8, 3 * pixels, STAMP.size).reshape(*shape, 3)
+        depth = np.frombuffer(message, np.uint16, pixels, STAMP.size + 3 * pixels).reshape(shape)
+        # When the virtual cell goes, the frames just stop, as they do when a real camera does.
+        with contextlib.suppress(OSError):
+            # Each frame is asked for, so that none queues up while this process is busy.
+            while self._link.send(b"?") and self._link.recv_into(message, 0, socket.MSG_WAITALL) == len(message):
+                self._camera.push(color, depth, *STAMP.unpack_from(message))

@@ -1,0 +1,60 @@
+"""The Robotiq URCap's socket, in front of the simulated gripper."""
+
+import asyncio
+
+import numpy as np
+
+from twincell.envs.sim.gripper import STROKE
+from twincell.real_robot.virtual.world import VirtualWorld
+
+_COUNTS = (3, 230)  # open, closed
+_LATENCY = 0.03  # s before the gripper, at the end of a serial line, hears of a request
+
+
+class VirtualRobotiq:
+    """A 2F-85. It starts activated, and closed on the part.
+
+    Attributes:
+        activations: How many times it has run through its stroke to activate.
+    """
+
+    def __init__(self, world: VirtualWorld) -> None:
+        self._world, self.activations = world, 0
+        self._active, self._request = True, 255
+
+    def reset(self) -> None:
+        """Forgets its activation, as after a loss of power."""
+        self._active = False
+
+    async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        """Serves one connection."""
+        async for line in reader:
+            verb, *words = line.decode().split()
+            if "silent_link" in self._world.faults:
+                continue
+            if verb == "SET":
+                values = dict(zip(words[::2], map(int, words[1::2]), strict=True))
+                asyncio.get_running_loop().call_later(_LATENCY, self._set, values)
+                writer.write(b"ack")
+            else:
+                value = "?" if "emergency_stop" in self._world.faults else self._registers()[words[0]]
+                writer.write(f"{words[0]} {value}\n".encode())
+
+    def _set(self, values: dict[str, int]) -> None:
+        if "ACT" in values:
+            self.activations += values["ACT"] and not self._active
+            self._active = bool(values["ACT"])
+        if self._active and values.get("GTO"):
+            self._request = values["POS"]
+            self._world.gripper.goal = float(np.interp(self._request, _COUNTS, (STROKE, 0.0)))
+
+    def _registers(self) -> dict[str, int]:
+        gripper = self._world.gripper
+        width, holding = gripper.state()
+        return {
+            "STA": 3 if self._active else 0,
+            "POS": round(np.interp(width, (0.0, STROKE), _COUNTS[::-1])),
+            "PRE": self._request,
+            "OBJ": 0 if gripper.moving or not self._active else 2 if holding else 3,
+            "FLT": 14 if "gripper_fault" in self._world.faults else 0 if self._active else 7,
+        }

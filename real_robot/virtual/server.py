@@ -1,0 +1,220 @@
+"""Runs every stand-in of a virtual cell, in one thread and in real time."""
+
+import asyncio
+import contextlib
+import errno
+import gc
+import json
+import math
+import random
+import signal
+import threading
+import time
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from socketserver import TCPServer
+from typing import Any
+
+import numpy as np
+
+from twincell.envs.control import PERIOD
+from twincell.envs.errors import InputError
+from twincell.envs.sim.gripper import STROKE
+from twincell.real_robot.drivers.robotiq import PORT as ROBOTIQ_PORT
+from twincell.real_robot.files import refuse_existing, write_file
+from twincell.real_robot.virtual import netft
+from twincell.real_robot.virtual.chores import do_chore
+from twincell.real_robot.virtual.controller import DASHBOARD_PORT, SCRIPT_PORT, VirtualController
+from twincell.real_robot.virtual.desk import DESK_PORT
+from twincell.real_robot.virtual.layout import CLOSE_OUTPUT, Layout, describe
+from twincell.real_robot.virtual.relay import DEPTH_UNIT, FRAME_PORT, STAMP
+from twincell.real_robot.virtual.robotiq import VirtualRobotiq
+from twincell.real_robot.virtual.rtde import RTDE_PORT
+from twincell.real_robot.virtual.world import VirtualWorld
+
+Handler = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
+
+_FRAME_PERIOD = 1 / 30  # s
+_MOST_LATE = 2 * PERIOD  # s that the clock makes up for. Beyond that it slips, so that a busy computer is no fault.
+
+
+def serve(layout: Layout, path: Path, on_ready: Callable[[str], None]) -> None:
+    """Runs a virtual cell until SIGINT, SIGTERM or SIGHUP.
+
+    Args:
+        layout: What it is made of.
+        path: Its cell file, which appears once it is ready, and is removed at the end unless it has been changed.
+        on_ready: Is given its address.
+    """
+    refuse_existing(path)
+    asyncio.run(VirtualCell(layout).run(path, on_ready))
+
+
+class VirtualCell:
+    """The stand-ins and their world. Each public method but `run` answers the `Desk`'s of the same name."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._world = world = VirtualWorld(layout.arm, layout.camera, layout.seed)
+        self._controller, self._sensor = VirtualController(world), netft.NetFTStream(world)
+        self._gripper = VirtualRobotiq(world)
+        self._controller.outputs = 1 << CLOSE_OUTPUT if layout.gripper == "pneumatic" else 0
+        self._links: dict[asyncio.StreamWriter, int] = {}
+        self._go_aheads = 0
+        self.mark()
+
+    async def run(self, path: Path, on_ready: Callable[[str], None]) -> None:
+        """Does the work of `serve`."""
+        ended = asyncio.Event()
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, ended.set)
+        # Everything is compiled before a client can be kept waiting.
+        self._tick()
+        self._world.camera.capture()
+        self._world.place(self._world.arm.state().pose)
+        gc.freeze()
+        address, http_port, ports = await self._listen()
+        content = describe(self._layout, self._world, address, http_port).encode()
+        with ports:
+            write_file(path, content)
+            try:
+                on_ready(address)
+                deadline = time.monotonic()
+                while not ended.is_set():
+                    self._tick()
+                    deadline = max(deadline + PERIOD, time.monotonic() - _MOST_LATE)
+                    await asyncio.sleep(max(1e-4, deadline - time.monotonic()))
+            finally:
+                if path.exists() and path.read_bytes() == content:
+                    path.unlink()
+
+    def confirm(self) -> bool:
+        self._go_aheads += 1
+        return True
+
+    def do(self, chore: str) -> None:
+        do_chore(chore, self._world, self._controller)
+
+    def inject(self, fault: str) -> None:
+        self.mark()
+        self._world.faults.add(fault)
+        if fault == "dropped_link":
+            for writer, port in self._links.items():
+                if port not in (DESK_PORT, FRAME_PORT):
+                    writer.transport.abort()
+        elif fault == "lost_part":
+            self._world.gripper.part = 0.0
+            self._gripper.reset()
+
+    def clear(self) -> None:
+        self._world.faults.clear()
+
+    def push(self, force: list[float], seconds: float) -> None:
+        self._world.push(np.array(force), seconds)
+
+    def mark(self) -> None:
+        pose, velocity = self._world.arm.state()
+        self._marked_at, self._speed_at_mark = self._world.time, math.hypot(*velocity[:3])
+        self._top_speed, self._top_force, self._low, self._high = 0.0, 0.0, pose[:3, 3], pose[:3, 3]
+        self._controller.events.clear()
+        self._controller.targets = 0
+
+    def truth(self) -> dict[str, Any]:
+        """The present state, and a record of what has happened since the last `mark` or `inject`."""
+        world, controller = self._world, self._controller
+        pose, velocity = world.arm.state()
+        return {
+            "pose": pose.tolist(),
+            "speed": math.hypot(*velocity[:3]),
+            "load": world.arm.load.tolist(),
+            "seated": world.scene.is_seated(),
+            "holding": world.gripper.state().holding,
+            "activations": self._gripper.activations,
+            "program_running": controller.running,
+            "go_aheads": self._go_aheads,
+            "camera_pose": world.camera_pose.tolist(),
+            "record": {
+                "seconds": world.time - self._marked_at,
+                "first_speed": self._speed_at_mark,
+                "stopped_after": max(0.0, world.moved_at - self._marked_at),
+                "top_speed": self._top_speed,
+                "top_force": self._top_force,
+                "low": self._low.tolist(),
+                "high": self._high.tolist(),
+                "targets": controller.targets,
+                "events": controller.events,
+            },
+        }
+
+    def _tick(self) -> None:
+        world, controller = self._world, self._controller
+        controller.tick()
+        if self._layout.gripper == "pneumatic":
+            world.gripper.goal = 0.0 if controller.outputs >> CLOSE_OUTPUT & 1 else STROKE
+        world.step()
+        self._sensor.publish()
+        controller.publish()
+        pose, velocity = world.arm.state()
+        self._top_speed = max(self._top_speed, math.hypot(*velocity[:3]))
+        self._top_force = max(self._top_force, math.hypot(*world.arm.load[:3]))
+        self._low, self._high = np.minimum(self._low, pose[:3, 3]), np.maximum(self._high, pose[:3, 3])
+
+    async def _listen(self) -> tuple[str, int, contextlib.ExitStack]:
+        """Opens every port on a free loopback address: the vendors' libraries fix all but the Net F/T's page."""
+        handlers: dict[int, Handler] = {
+            RTDE_PORT: self._controller.rtde.serve,
+            DASHBOARD_PORT: self._controller.serve_dashboard,
+            SCRIPT_PORT: self._controller.serve_script,
+            ROBOTIQ_PORT: self._gripper.serve,
+            DESK_PORT: self._serve_desk,
+            FRAME_PORT: self._serve_frames,
+        }
+        for _ in range(20):
+            # Never 127.0.0.1, for which ur_rtde skips its check on Remote Control.
+            address = "127." + ".".join(str(random.SystemRandom().randint(1, 254)) for _ in range(3))
+            with contextlib.ExitStack() as ports:
+                try:
+                    for port, handler in handlers.items():
+                        ports.callback((await asyncio.start_server(self._tracked(handler, port), address, port)).close)
+                    stream, _ = await asyncio.get_running_loop().create_datagram_endpoint(
+                        lambda: self._sensor, (address, netft.STREAM_PORT)
+                    )
+                    ports.callback(stream.close)
+                    page = ports.enter_context(TCPServer((address, 0), netft.ConfigurationPage))
+                except OSError as error:
+                    if error.errno != errno.EADDRINUSE:
+                        raise InputError(f"the virtual cell cannot listen on {address}: {error.strerror}") from None
+                    continue
+                threading.Thread(target=page.serve_forever, daemon=True).start()
+                ports.callback(page.shutdown)
+                return address, page.server_address[1], ports.pop_all()
+        raise InputError(f"another program holds one of the ports {list(handlers)} on every address; stop it")
+
+    def _tracked(self, handler: Handler, port: int) -> Handler:
+        async def serve_one(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+            self._links[writer] = port
+            # A client may vanish at any moment, and the server may end while it is connected.
+            with contextlib.closing(writer), contextlib.suppress(OSError, EOFError, asyncio.CancelledError):
+                await handler(reader, writer)
+            del self._links[writer]
+
+        return serve_one
+
+    async def _serve_desk(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        name, arguments = json.loads(await reader.readuntil())
+        try:
+            reply = {"result": getattr(self, name)(*arguments)}
+        except InputError as error:
+            reply = {"error": str(error)}
+        # By the next state, the devices show what was done.
+        await asyncio.sleep(3 * PERIOD if name == "do" else 0)
+        writer.write(json.dumps(reply).encode() + b"\n")
+
+    async def _serve_frames(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        while await reader.read(1):
+            await asyncio.sleep(_FRAME_PERIOD - time.time() % _FRAME_PERIOD)
+            while "stalled_camera" in self._world.faults and not reader.at_eof():
+                await asyncio.sleep(_FRAME_PERIOD)
+            stamp = STAMP.pack(time.time())
+            color, depth = self._world.camera.capture()
+            writer.write(stamp + color.tobytes() + (depth / DEPTH_UNIT + 0.5).astype(np.uint16).tobytes())
