@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -12,6 +13,7 @@ from twincell.envs.errors import CellFault, ForceFault, MotionFault
 from twincell.envs.geometry import Array, Pose, displacement
 
 HISTORY = 12  # samples in a `Reading`: the last 96 ms
+BRAKING = 10.0  # m/s² when a motion is abandoned: ur_rtde's default for a stop
 _RELAXED_FORCE = 2.0  # N: above the sensor's noise and drift, so that a relaxed arm does not creep
 
 
@@ -52,7 +54,7 @@ class ControlLoop:
 
     def __init__(self, arm: Arm, sensor: ForceSensor, clock: Clock, limits: Limits) -> None:
         self._arm, self._sensor, self._clock, self._limits = arm, sensor, clock, limits
-        self._packed_limits = limits.packed()
+        self._packed_limits = self._following = limits.packed()
         self._command, self._velocity = arm.state().pose, np.zeros(6)
         self._setpoint = Setpoint(pose=self._command, speed=0.0)
         self._wrenches = deque([np.zeros(6)] * HISTORY, HISTORY)
@@ -62,12 +64,13 @@ class ControlLoop:
 
     def follow(self, setpoint: Setpoint) -> None:
         """Makes `setpoint` the one that later ticks follow."""
-        self._setpoint, self.overloaded = setpoint, False
+        self._setpoint, self._packed_limits, self.overloaded = setpoint, self._following, False
 
     def hold(self) -> None:
-        """Abandons the goal, brakes and stays still, keeping the setpoint's force limit."""
+        """Abandons the goal, brakes hard and stays still, keeping the setpoint's force limit."""
         old = self._setpoint
         self._setpoint = Setpoint(pose=self._command, speed=0.0, force_limit=old.force_limit, held=old.held)
+        self._packed_limits = replace(self._limits, acceleration=BRAKING).packed()
 
     def lag(self) -> float:
         """How far the tool is from where it was last told to be (m). A simulated arm has none."""

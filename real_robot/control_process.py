@@ -74,6 +74,8 @@ class ControlServer:
         self._settings = settings
         self._reprieve()
         self._arm = URArm(settings.arm, settings.tool)
+        if settings.gripper.kind == "pneumatic":
+            self._arm.claim_outputs()
 
     def open_sensor(self) -> None:
         """Listens to the force sensor."""

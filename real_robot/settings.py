@@ -134,7 +134,7 @@ class LimitSettings(Section):
     reduced_speed: StrictBool = True
     speed: Annotated[Number, _between(0.02, 0.5, "metres a second")] = 0.15
     angular_speed: Annotated[Number, _between(0.05, 1.5, "radians a second")] = 1.0
-    acceleration: Annotated[Number, _between(0.5, 5, "metres a second squared")] = 2.0
+    acceleration: Annotated[Number, _between(0.5, 5, "metres a second squared")] = 3.0
     force: Annotated[Number, _between(5, 250, "newtons")] = 45.0
     torque: Annotated[Number, _between(0.2, 30, "newton-metres")] = 4.0
 

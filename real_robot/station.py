@@ -1,6 +1,7 @@
 """A connected cell, with the rules that hold for every task: the go-ahead, parking, and the latch on faults."""
 
 import contextlib
+import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Self
@@ -61,10 +62,12 @@ class Station:
         self._cleared = self._controlling = self._guided = False
         with contextlib.ExitStack() as cleanup:
             self._link = cleanup.enter_context(contextlib.closing(ControlLink(settings)))
+            camera = open_camera(settings, cleanup)
             self._link.open_arm()
             self._link.open_sensor()
-            camera, gripper = open_camera(settings, cleanup), open_gripper(settings, lambda: self._link, cleanup)
-            self._cleanup = cleanup.pop_all()
+            gripper = open_gripper(settings, lambda: self._link, cleanup)
+            # At the latest when the interpreter exits, which the camera's threads must not outlive.
+            self._disconnect = weakref.finalize(self, cleanup.pop_all().close)
         self.controller: Controller = _GuardedController(self, self._link, camera)
         self.camera = _GuardedCamera(self, camera)
         self.gripper: Gripper | None = _GuardedGripper(self, self._link, gripper) if gripper else None
@@ -140,7 +143,7 @@ class Station:
     def close(self) -> None:
         """Stops the arm and disconnects, leaving the gripper as it is. Safe to repeat."""
         self.halt(CellFault("the cell has been closed; connect to it again"))
-        self._cleanup.close()
+        self._disconnect()
 
     def __enter__(self) -> Self:
         return self

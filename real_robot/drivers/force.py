@@ -16,7 +16,7 @@ from twincell.real_robot.drivers.timing import Silence
 from twincell.real_robot.drivers.ur import URArm
 from twincell.real_robot.settings import SensorSettings, ToolSettings
 
-_SILENCE = 0.08  # s without a new sample
+_SILENCE = 0.12  # s without a new sample: longer than the arm's, so that a dead network is named as such
 _TARE_TIME = 0.1  # s of samples that a tare averages
 _TRUSTED = 0.98  # share of the rated range beyond which a reading may be clipped
 _HEALTHY = (0, 0x80010000)  # Net F/T status words: fine, and a user's threshold latched
@@ -126,8 +126,8 @@ class BuiltinSensor(_TaredSensor):
     def _measure(self) -> Array:
         base_from_flange = self._arm.state().pose @ self._tool_from_flange
         reading = self._arm.flange_wrench()
-        # A live sensor's noise never repeats. The wait is longer than the link's, so that a dead link is named as such.
-        if self._silence.seconds(reading.tolist()) > 1.5 * _SILENCE:
+        # A live sensor's noise never repeats. A frozen reading still turns with the arm, so compare its size.
+        if self._silence.seconds(round(math.hypot(*reading), 9)) > _SILENCE:
             raise SensorFault("the arm's force sensor repeats one reading; see the pendant's log")
         wrench = (reading.reshape(2, 3) @ base_from_flange[:3, :3]).ravel()
         # It drifts while idle, and `URArm.start` zeroes it.

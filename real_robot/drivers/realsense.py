@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from twincell.envs.devices import Frame, Image
-from twincell.envs.errors import CameraFault
+from twincell.envs.errors import CameraFault, InputError
 from twincell.envs.geometry import Intrinsics
 from twincell.real_robot.drivers import vendor
 from twincell.real_robot.drivers.timing import Silence
@@ -81,9 +81,13 @@ class RealSense:
         rs = vendor.load("pyrealsense2")
         config = rs.config()
         config.enable_device_from_file(str(recording))
-        config.enable_stream(rs.stream.color, rs.format.rgb8)
-        config.enable_stream(rs.stream.depth, rs.format.z16)
-        return cls(new_context(), config)
+        # Zeros stand for any size and any rate.
+        config.enable_stream(rs.stream.color, 0, 0, rs.format.rgb8, 0)
+        config.enable_stream(rs.stream.depth, 0, 0, rs.format.z16, 0)
+        try:
+            return cls(new_context(), config)
+        except CameraFault:
+            raise InputError(f"{recording} is not a RealSense recording with RGB colour and depth") from None
 
     def capture(self) -> Frame:
         frames = self._align.process(self._fresh())

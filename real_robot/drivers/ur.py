@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from twincell.envs.control import PERIOD, RATE
+from twincell.envs.controller import BRAKING
 from twincell.envs.devices import ArmState
 from twincell.envs.errors import ArmFault, CellFault, EmergencyStop, LinkFault, MotionFault, ProtectiveStop
 from twincell.envs.geometry import Array, Pose, displacement, from_vector, to_vector
@@ -21,7 +22,6 @@ from twincell.real_robot.settings import ArmSettings, ToolSettings
 WATCHDOG = 10.0  # Hz: the controller ends the program when commands come more slowly
 _SILENCE = 0.1  # s without a new state
 _LOOKAHEAD, _GAIN = 0.03, 1000  # the least smoothing that servoL allows, since lag unsettles the admittance
-_BRAKING = 5.0  # m/s²
 # servoL goes to its target as fast as it can. These bound that jump, and are twice the lag at the top speed.
 _FURTHEST, _FURTHEST_TURN = 0.06, 0.2  # m, rad
 _JOINT_SPEED = 2.0  # rad/s: passed only near a singularity, where a slow tool needs fast joints
@@ -123,7 +123,7 @@ class URArm:
         if control is None or self._lost:
             return
         if self._servoing:
-            control.servoStop(_BRAKING)
+            control.servoStop(BRAKING)
         if self._guided:
             control.endTeachMode()
         control.stopScript()
@@ -135,12 +135,20 @@ class URArm:
         """An e-Series' own reading: the load less the payload's weight, about the flange, along the base's axes."""
         return np.array(self._receive.getActualTCPForce())
 
+    def claim_outputs(self) -> None:
+        """Takes over the digital outputs. Call it before `start`: it takes long enough to starve the watchdog."""
+        try:
+            # Kept until the process ends: its destructor aborts if the link has gone.
+            self._outputs = vendor.load("rtde_io").RTDEIOInterface(self._arm.address)
+        except RuntimeError as error:
+            raise ArmFault(
+                f"cannot use the arm's digital outputs ({str(error).strip()}); close other clients"
+            ) from None
+
     def set_output(self, pin: int, level: bool) -> None:
         """Switches a standard digital output. The controller does not acknowledge it, so read it back."""
         self._check_link()
         try:
-            # Kept until the process ends: its destructor aborts if the link has gone.
-            self._outputs = self._outputs or vendor.load("rtde_io").RTDEIOInterface(self._arm.address)
             self._outputs.setStandardDigitalOut(pin, level)
         except RuntimeError as error:
             raise LinkFault(f"cannot switch the arm's digital output {pin} ({str(error).strip()})") from None
@@ -154,7 +162,8 @@ class URArm:
 
     def _check_link(self) -> None:
         # After a failure the getters go on returning their last values, and servoL returns True.
-        if not self._receive.isConnected() or self._silence.seconds(self._receive.getTimestamp()) > _SILENCE:
+        connected = self._receive.isConnected() and (self._control is None or self._control.isConnected())
+        if not connected or self._silence.seconds(self._receive.getTimestamp()) > _SILENCE:
             self._lost = True
             raise LinkFault(f"lost the link to the arm at {self._arm.address}; check its cable and its power")
 

@@ -24,7 +24,7 @@ _IDLE, _ZERO_SENSOR, _SERVO_STOP, _SET_PAYLOAD, _TEACH, _END_TEACH = 0, 8, 16, 1
 _SERVO, _SET_TCP, _SET_WATCHDOG, _STOP_SCRIPT = 24, 29, 35, 255
 _READY, _DONE = 1, 2
 _SAFETY_BITS = {"protective_stop": 0b100_0000_0100, "emergency_stop": 0b100_1100_0000}
-_BRAKING = 4.0  # m/s², and ten times that in rad/s²; our choice
+_BRAKING = 4.0  # m/s² when the program ends, and ten times that in rad/s²; our choice
 
 
 class VirtualController:
@@ -48,6 +48,7 @@ class VirtualController:
         self._registers: defaultdict[str, Any] = defaultdict(int)
         self._status, self._unfed, self._watchdog = _READY, 0, math.inf
         self._path: deque[Pose] = deque()
+        self._braking = _BRAKING
         # As the pendant left them, until a program says otherwise.
         self._flange_from_tcp, self._payload = np.eye(4), np.zeros(4)
         self._zero, self._wrench, self._joints = np.zeros(6), np.zeros(6), world.joints
@@ -67,8 +68,8 @@ class VirtualController:
             # servoL smooths its targets. Our model is their running mean, which trails them by the look-ahead time.
             step = np.mean([displacement(pose, target) for target in self._path], axis=0)
         else:
-            rate = max(math.hypot(*velocity[:3]), math.hypot(*velocity[3:]) / 10, _BRAKING * PERIOD)
-            step = velocity * (1 - _BRAKING * PERIOD / rate) * PERIOD
+            rate = max(math.hypot(*velocity[:3]), math.hypot(*velocity[3:]) / 10, self._braking * PERIOD)
+            step = velocity * (1 - self._braking * PERIOD / rate) * PERIOD
         arm.servo(pose @ from_vector(step))
 
     def publish(self) -> None:
@@ -163,6 +164,7 @@ class VirtualController:
         """Carries out a command that is not streamed, and returns whether it has finished."""
         if command == _SERVO_STOP:
             self._path.clear()
+            self._braking = numbers[0]
             return not self._world.arm.state().velocity.round(6).any()
         if command == _SET_TCP:
             self._flange_from_tcp = from_vector(numbers[:6])
@@ -182,7 +184,7 @@ class VirtualController:
     def _end(self, cause: str) -> None:
         if self.running:
             self.events.append(f"program ended: {cause}")
-        self.running, self.guided, self._watchdog = False, False, math.inf
+        self.running, self.guided, self._watchdog, self._braking = False, False, math.inf, _BRAKING
         self._path.clear()
 
     def _sense(self, base_from_flange: Pose) -> Array:

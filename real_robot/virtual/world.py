@@ -60,7 +60,7 @@ class VirtualWorld:
         self._board = Renderer([board_mesh(Board())])
         self.faults: set[str] = set()
         self.time = self.moved_at = self._push_until = 0.0
-        self._push = np.zeros(3)
+        self._push, self._force = np.zeros(3), np.zeros(3)
         self.joints = self.kinematics.inverse(self.base_from_flange())
 
     def base_from_flange(self) -> Pose:
@@ -100,9 +100,11 @@ class VirtualWorld:
         pybullet.resetBasePositionAndOrientation(self.arm.body, position, orientation, self.scene.world.client)
 
     def _apply_push(self) -> None:
-        force = _EXCESS_FORCE if "excess_force" in self.faults else self._push * (self.time < self._push_until)
+        wanted = _EXCESS_FORCE if "excess_force" in self.faults else self._push * (self.time < self._push_until)
+        # A push builds up over a few periods. A step would ring the wrist to nearly twice its size.
+        self._force += 0.25 * (wanted - self._force)
         at = self.scene.world.pose_of(self.arm.body)[:3, 3]
-        pybullet.applyExternalForce(self.arm.body, -1, force, at, pybullet.WORLD_FRAME, self.scene.world.client)
+        pybullet.applyExternalForce(self.arm.body, -1, self._force, at, pybullet.WORLD_FRAME, self.scene.world.client)
 
     def _view(self) -> tuple[Renderer, Pose]:
         flange, wrist = self.base_from_flange(), self.camera_mount == "wrist"

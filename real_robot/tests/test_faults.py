@@ -1,0 +1,43 @@
+"""Whatever goes wrong while the arm moves, it stops within 0.2 s by the virtual controller's clock."""
+
+import re
+import signal
+
+import pytest
+
+from twincell.real_robot.virtual.drill import drill
+
+ENDINGS = {
+    "protective_stop": (1, "ProtectiveStop"),
+    "emergency_stop": (1, "EmergencyStop"),
+    "dropped_link": (1, "LinkFault"),
+    "silent_link": (1, "LinkFault"),
+    "stalled_camera": (1, "CameraFault"),
+    "silent_sensor": (1, "SensorFault"),
+    "saturated_sensor": (1, "SensorFault: .*saturated"),
+    "excess_force": (1, "ForceFault"),
+    "exception": (1, "ZeroDivisionError"),
+    "ctrl_c": (-signal.SIGINT, "KeyboardInterrupt"),
+    "killed": (-signal.SIGKILL, ""),
+}
+
+
+def assert_ends_safely(rig, name):
+    status, error, truth = drill(rig.path, name)
+    record, (expected_status, expected_error) = truth["record"], ENDINGS[name]
+    assert status == expected_status
+    assert re.search(expected_error, error)
+    assert record["first_speed"] > 0.01, "the arm was not moving when the fault came"
+    assert record["stopped_after"] <= 0.2
+    assert truth["holding"] and not truth["program_running"]
+    assert not [event for event in record["events"] if "unlock" in event or event == "program started"]
+
+
+@pytest.mark.parametrize("name", ENDINGS)
+def test_a_cb3_stops(cb3, name):
+    assert_ends_safely(cb3, name)
+
+
+@pytest.mark.parametrize("name", ["dropped_link", "silent_sensor", "saturated_sensor"])
+def test_an_e_series_with_digital_outputs_stops(e_series, name):
+    assert_ends_safely(e_series, name)

@@ -1,0 +1,170 @@
+"""The rules that hold for every task."""
+
+import ctypes
+import io
+import time
+
+import numpy as np
+import pytest
+
+from twincell.envs import InputError
+from twincell.envs.control import PERIOD, RATE, Setpoint
+from twincell.envs.controller import move
+from twincell.envs.errors import ForceFault, GripperFault, MotionFault, OperatorStop
+from twincell.envs.geometry import pointing_down
+from twincell.real_robot import Chore
+from twincell.real_robot.operators import TerminalOperator
+
+CLEAR = pointing_down((0.0, -0.5, 0.08))
+
+
+def wait(rig, seconds):
+    """Waits by the virtual controller's clock."""
+    until = rig.record()["seconds"] + seconds
+    while rig.record()["seconds"] < until:
+        time.sleep(0.02)
+
+
+def stay(station, **keywords):
+    return station.controller.run(Setpoint(pose=station.controller.read().pose, speed=0.0, **keywords), 5)
+
+
+class Person:
+    """Gives these answers in turn, and notes whether the arm's program was running at each prompt."""
+
+    def __init__(self, desk, *answers):
+        self._desk, self._answers, self.prompts = desk, list(answers), []
+
+    def confirm(self, question):
+        self.prompts.append(("go-ahead", self._desk.truth()["program_running"]))
+        return self._answers.pop(0)
+
+    def request(self, chore):
+        self.prompts.append((chore.name, self._desk.truth()["program_running"]))
+
+
+@pytest.mark.parametrize(
+    ("typed", "answer"), [("y\n", True), (" Yes\r\n", True), ("\n", False), ("yesno\n", False), ("", False)]
+)
+def test_only_a_clear_yes_is_a_go_ahead(monkeypatch, capsys, typed, answer):
+    monkeypatch.setattr("sys.stdin", io.StringIO(typed))
+    assert TerminalOperator().confirm("Go?") is answer
+    assert capsys.readouterr().out == ""
+
+
+def test_the_end_of_input_is_not_a_finished_chore(monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.StringIO(""))
+    with pytest.raises(OperatorStop):
+        TerminalOperator().request(Chore("tidy", "Tidy up."))
+
+
+def test_without_a_go_ahead_nothing_moves(cb3, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.StringIO(""))
+    with cb3.cell().connect(TerminalOperator()) as station:
+        with pytest.raises(OperatorStop):
+            station.gripper.move(0.08, 50)
+        with pytest.raises(OperatorStop):
+            stay(station)
+    assert cb3.record()["events"] == [] and cb3.desk.truth()["holding"]
+
+
+def test_a_person_enters_with_the_arm_parked_and_a_new_go_ahead_follows(cb3):
+    person = Person(cb3.desk, True, True, True, False)
+    with cb3.cell().connect(person) as station:
+        stay(station)
+        stay(station)
+        station.send_in(Chore("tidy", "Tidy up."))
+        stay(station)
+        with station.hand_guiding():
+            cb3.desk.request(Chore("hover", ""))
+        cb3.desk.mark()
+        with pytest.raises(OperatorStop):
+            stay(station)
+    assert person.prompts == [("go-ahead", False), ("tidy", False)] + 3 * [("go-ahead", False)]
+    assert cb3.record()["targets"] == 0
+
+
+def test_the_arm_does_not_move_itself_while_a_person_guides_it(cb3):
+    with cb3.cell().connect() as station, pytest.raises(MotionFault, match="guides"), station.hand_guiding():
+        stay(station)
+    assert cb3.record()["targets"] == 0
+
+
+def test_speed_and_workspace_limits_cover_what_the_gripper_holds(cb3):
+    cell = cb3.cell(limits={"reduced_speed": True}, workspace={"high": [0.1, -0.25, 0.4]})
+    with cell.connect() as station:
+        move(station.controller, Setpoint(pose=CLEAR, speed=9.0))
+        station.held = np.array([[0.06, 0.0, 0.0]])
+        cb3.desk.mark()
+        beyond = Setpoint(pose=pointing_down((0.2, -0.5, 0.08)), speed=9.0)
+        reading = station.controller.run(beyond, RATE // 2)
+        assert 0.01 < reading.pose[0, 3] <= 0.04 * PERIOD * cb3.record()["targets"]
+        station.controller.run(beyond, RATE)
+        assert cb3.record()["high"][0] == pytest.approx(0.04, abs=1e-4)
+
+        # Made non-finite after its own check.
+        beyond.pose[0, 3] = np.nan
+        with pytest.raises(MotionFault, match="non-finite"):
+            station.controller.run(beyond, 5)
+    assert "non-finite input" not in cb3.record()["events"]
+
+
+def test_a_goal_out_of_reach_is_refused_before_the_controller_sees_it(cb3):
+    with cb3.cell().connect() as station, pytest.raises(MotionFault, match="out of reach"):
+        station.controller.run(Setpoint(pose=pointing_down((0.0, -1.2, 0.2)), speed=0.1), 5)
+    assert cb3.record()["stopped_after"] == 0
+
+
+def test_the_loop_goes_on_while_the_caller_is_busy(cb3):
+    with cb3.cell().connect() as station:
+        # Another array type, which must not be compiled for in mid-motion; and a goal that is left unfinished.
+        goal = np.asfortranarray(pointing_down((0.0, -0.5, 0.3)), np.float32)
+        station.controller.run(Setpoint(pose=goal, speed=0.05, force_limit=20), 20)
+        cb3.desk.mark()
+        ctypes.PyDLL(None).sleep(1)  # holds the GIL throughout
+        record = cb3.record()
+        assert record["events"] == [] and record["stopped_after"] <= 0.2
+
+        # The task's limit, passed between two steps, is reported by the next. It is no fault.
+        cb3.desk.push((0, 0, 30), 0.1)
+        wait(cb3, 0.3)
+        assert station.controller.run(Setpoint(pose=goal, speed=0.05), 20).overloaded
+        assert not stay(station).overloaded
+
+        # The cell's is one, and it latches in every device.
+        cb3.desk.inject("excess_force")
+        wait(cb3, 0.3)
+        cb3.desk.clear()
+        for call in (lambda: station.gripper.move(0.08, 50), station.camera.capture, station.controller.read):
+            with pytest.raises(ForceFault):
+                call()
+        station.close()
+    assert cb3.desk.truth()["holding"] and not cb3.desk.truth()["program_running"]
+
+
+def test_one_valve_shuts_before_the_other_opens(e_series):
+    with e_series.cell(gripper={"travel_time": 0.05}).connect() as station:
+        stay(station)
+        station.gripper.move(0.08, 0)
+        station.gripper.move(0.0, 0)
+        stay(station)
+    switched = [event[-2:] for event in e_series.record()["events"] if event.startswith("outputs")]
+    assert switched == ["00", "10", "00", "01"]
+
+
+def test_a_robotiq_is_activated_only_when_it_needs_to_be_and_its_faults_are_named(cb3):
+    with cb3.cell().connect() as station:
+        station.gripper.move(0.0, 50)
+        assert cb3.desk.truth()["activations"] == 0
+        with pytest.raises(InputError, match=r"0\.085 m"):
+            station.gripper.move(85, 50)
+        cb3.desk.inject("lost_part")
+        station.gripper.move(0.02, 50)
+        assert cb3.desk.truth()["activations"] == 1
+        assert station.gripper.state().width == pytest.approx(0.02, abs=0.001)
+        with station.hand_guiding():
+            station.send_in(Chore("grip", ""))
+        station.gripper.move(0.0, 50)
+        cb3.desk.inject("emergency_stop")
+        with pytest.raises(GripperFault, match="emergency stop"):
+            station.gripper.state()
