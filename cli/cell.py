@@ -17,8 +17,8 @@ _CELL_FILE = Path("cell.toml")
 @app.command()
 def init(path: CellArgument = _CELL_FILE) -> None:
     """Write a commented cell file to fill in."""
+    from twincell.envs.files import write_file
     from twincell.real_robot.cell import template
-    from twincell.real_robot.files import write_file
 
     write_file(path, template().encode())
     print(f"Wrote {path}. Fill in its empty values, then run `twincell cell check {path}`.")
@@ -45,8 +45,8 @@ def check(path: CellArgument = _CELL_FILE) -> None:
 def board(path: Annotated[Path, typer.Argument(metavar="[PDF]")] = Path("board.pdf")) -> None:
     """Write the calibration board, to print."""
     from twincell.envs import checks
+    from twincell.envs.files import write_file
     from twincell.real_robot.commissioning.board import Board
-    from twincell.real_robot.files import write_file
 
     checks.choice("the board's file type", path.suffix.lower(), [".pdf"])
     write_file(path, Board().pdf())

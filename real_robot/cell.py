@@ -13,8 +13,8 @@ from pydantic import ValidationError
 
 from twincell.envs.connector.spec import Connector
 from twincell.envs.errors import InputError
+from twincell.envs.files import write_file
 from twincell.real_robot.connector import RealConnectorScene
-from twincell.real_robot.files import write_file
 from twincell.real_robot.operators import Operator
 from twincell.real_robot.settings import FORMAT, Section, Settings
 from twincell.real_robot.station import Station

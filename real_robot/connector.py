@@ -93,7 +93,8 @@ class RealConnectorScene:
         if (places < limits.low).any() or (places > limits.high).any():
             raise InputError(
                 f"the [workspace] must reach from {places.min(axis=0).round(3).tolist()} to "
-                f"{places.max(axis=0).round(3).tolist()} to leave room around the socket; run `twincell cell teach`"
+                f"{places.max(axis=0).round(3).tolist()} to leave room around connector.seated; run "
+                "`twincell cell teach`"
             )
 
     def _place(self) -> Array:

@@ -74,9 +74,9 @@ class ControlLink:
             cut_short = not may_go_on()
         if cut_short:
             self._send("hold")
-        result: tuple[Reading, int] = self._receive()
+        result: tuple[Reading, int] = self._receive(_PATIENCE)
         if cut_short:
-            self._receive()
+            self._receive(_PATIENCE)
         return result
 
     def hold(self) -> None:
@@ -102,14 +102,14 @@ class ControlLink:
 
     def _call(self, name: str, *arguments: Any) -> Any:
         self._send(name, *arguments)
-        return self._receive()
+        return self._receive(_PATIENCE)
 
     def _send(self, name: str, *arguments: Any) -> None:
         # If the process has ended, its last words are still there to receive.
         with contextlib.suppress(ConnectionError):
             self._child.send((name, arguments))
 
-    def _receive(self, patience: float = _PATIENCE) -> Any:
+    def _receive(self, patience: float) -> Any:
         try:
             if not self._child.poll(patience):
                 self._process.kill()

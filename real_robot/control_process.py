@@ -96,6 +96,7 @@ class ControlServer:
         """Ends the arm's program."""
         self._loop = None
         self._open_arm.stop()
+        self._open_arm.release()
 
     def run(self, setpoint: Setpoint, ticks: int) -> tuple[Reading, int]:
         """Follows a setpoint. Another request cuts it short; the ticks that were left come back with the reading."""

@@ -45,7 +45,7 @@ def _rigid(rows: tuple[tuple[float, ...], ...]) -> tuple[tuple[float, ...], ...]
     if not np.allclose(rotation.T @ rotation, np.eye(3), atol=1e-3):
         raise ValueError("must hold a rotation, but its axes are not unit vectors at right angles")
     if np.linalg.det(rotation) < 0:
-        raise ValueError("is mirrored: its axes are left-handed; run `twincell cell calibrate`")
+        raise ValueError("is mirrored: its axes are left-handed; delete it and run `twincell cell calibrate`")
     if np.abs(matrix[:3, 3]).max() > 3:
         raise ValueError(f"must give the position in metres, not {matrix[:3, 3].tolist()}")
     return rows
@@ -208,10 +208,6 @@ class Settings(Section):
                 f"limits.force, {limits.force:g}, must be above {self.connector.force_limit:g}: that is "
                 f"{_FORCE_HEADROOM:g} N more than connector.insertion_force and connector.extraction_force"
             )
-        if seated and self.workspace:
-            corners = zip(self.workspace.low, seated, self.workspace.high, strict=False)
-            if not all(low < at < high for low, at, high in corners):
-                raise ValueError("connector.seated lies outside the workspace; run `twincell cell teach` again")
         return self
 
     @model_validator(mode="after")

@@ -1,6 +1,7 @@
 """A connected cell, with the rules that hold for every task: the go-ahead, parking, and the latch on faults."""
 
 import contextlib
+import socket
 import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -22,6 +23,22 @@ from twincell.real_robot.operators import Chore, Operator, TerminalOperator
 from twincell.real_robot.settings import Settings
 from twincell.real_robot.virtual.desk import Desk
 from twincell.real_robot.virtual.relay import Relay
+
+
+def claim(settings: Settings) -> socket.socket:
+    """Keeps this computer's other programs out of a cell, until the result is closed or this process ends.
+
+    A Net F/T streams to whoever asked last, so a second program would silence it for the first.
+    """
+    token = socket.socket(socket.AF_UNIX)
+    try:
+        token.bind(f"\0twincell {settings.arm.address}")
+    except OSError:
+        token.close()
+        raise InputError(
+            f"the cell at {settings.arm.address} is in use; close the env or program that has it"
+        ) from None
+    return token
 
 
 def open_camera(settings: Settings, cleanup: contextlib.ExitStack) -> RealSense:
@@ -61,6 +78,7 @@ class Station:
         self._fault: CellFault | None = None
         self._cleared = self._controlling = self._guided = False
         with contextlib.ExitStack() as cleanup:
+            cleanup.enter_context(claim(settings))
             self._link = cleanup.enter_context(contextlib.closing(ControlLink(settings)))
             camera = open_camera(settings, cleanup)
             self._link.open_arm()
@@ -119,9 +137,10 @@ class Station:
             self._controlling = True
 
     def halt(self, fault: CellFault) -> CellFault:
-        """Stops the arm for good, and returns the first fault."""
+        """Stops the arm for good, lets go of every device, and returns the first fault."""
         self._fault = self._fault or fault
         self._link.close()
+        self._disconnect()
         return self._fault
 
     @contextlib.contextmanager
@@ -143,7 +162,6 @@ class Station:
     def close(self) -> None:
         """Stops the arm and disconnects, leaving the gripper as it is. Safe to repeat."""
         self.halt(CellFault("the cell has been closed; connect to it again"))
-        self._disconnect()
 
     def __enter__(self) -> Self:
         return self

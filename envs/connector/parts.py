@@ -8,8 +8,8 @@ from twincell.envs.sim.gripper_model import FINGERTIP_DISTANCE
 from twincell.envs.sim.world import Box
 
 SOCKET_HEIGHT = 0.025  # m from the table to the socket's face
-PLUG_LENGTH = 0.05  # m
-GRIP_DISTANCE = 0.032  # m from the plug's tip to the fingertips
+PLUG_LENGTH = 0.075  # m, with its strain relief
+GRIP_DISTANCE = 0.056  # m from the plug's tip to the fingertips, which keeps them out of the policy's view
 FLANGE_FROM_TOOL = make_pose((0.0, 0.0, FINGERTIP_DISTANCE + GRIP_DISTANCE))  # the tool centre point: the plug's tip
 _WALL = 0.006  # m
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from twincell.envs.devices import Camera
 from twincell.envs.errors import InputError
-from twincell.real_robot.files import write_file
+from twincell.envs.files import write_file
 
 FORMAT = 1
 _DEPTH_UNIT = 0.001  # m

@@ -14,7 +14,7 @@ from twincell.envs.errors import CellFault, InputError, SensorFault
 from twincell.real_robot.control_link import ControlLink
 from twincell.real_robot.drivers.force import NetFT
 from twincell.real_robot.settings import Settings
-from twincell.real_robot.station import open_camera, open_gripper
+from twincell.real_robot.station import claim, open_camera, open_gripper
 
 _WORST_NOISE = 1.0  # N: the search presses with 5 N, and yields at 1 N
 
@@ -35,13 +35,14 @@ def check(settings: Settings) -> Iterator[Finding]:
         "gripper": _gripper,
         "camera": _camera,
     }
-    for device, trial in trials.items():
-        try:
-            with contextlib.ExitStack() as cleanup:
-                finding = Finding(device, True, trial(settings, cleanup))
-        except (CellFault, InputError) as error:
-            finding = Finding(device, False, str(error))
-        yield finding
+    with claim(settings):
+        for device, trial in trials.items():
+            try:
+                with contextlib.ExitStack() as cleanup:
+                    finding = Finding(device, True, trial(settings, cleanup))
+            except (CellFault, InputError) as error:
+                finding = Finding(device, False, str(error))
+            yield finding
 
 
 def next_steps(settings: Settings) -> Iterator[str]:

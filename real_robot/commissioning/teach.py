@@ -9,11 +9,11 @@ import imageio.v3 as imageio
 import numpy as np
 
 from twincell.envs.errors import GripperFault, InputError, OperatorStop
+from twincell.envs.files import refuse_existing, write_file
 from twincell.envs.geometry import Array, Intrinsics, Pose, invert, to_vector
 from twincell.real_robot.cell import load_cell, update_cell
 from twincell.real_robot.connector import BRING_NEAR
 from twincell.real_robot.drivers import robotiq
-from twincell.real_robot.files import refuse_existing, write_file
 from twincell.real_robot.operators import Chore
 from twincell.real_robot.settings import Settings
 from twincell.real_robot.station import Station
@@ -56,8 +56,11 @@ def teach(path: Path, picture: Path | None = None) -> None:
     seated, table, corners = poses[0], round(float(poses[1][2, 3]), 4), np.array(poses[2:])[:, :3, 3].round(4)
     left, top, side = crop = _crop(cell, lens, seated) if cell.camera.pose else cell.connector.crop
     low = [*corners.min(axis=0)[:2].tolist(), round(table + _FLOOR, 4)]
+    high = corners.max(axis=0).tolist()
+    if not ((low < seated[:3, 3]) & (seated[:3, 3] < high)).all():
+        raise InputError(f"the seated plug is outside the workspace from {low} to {high}; teach again")
     changes = {
-        "workspace": {"table": table, "low": low, "high": corners.max(axis=0).tolist()},
+        "workspace": {"table": table, "low": low, "high": high},
         "connector": {"seated": to_vector(seated).round(6).tolist(), "crop": list(crop)},
     }
     update_cell(path, changes)

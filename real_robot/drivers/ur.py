@@ -45,6 +45,7 @@ class URArm:
     def __init__(self, arm: ArmSettings, tool: ToolSettings) -> None:
         self._arm, self._tool = arm, tool
         self._control: Any = None
+        self._stopped: Any = None
         self._outputs: Any = None
         self._guided = self._servoing = self._lost = False
         self._silence = Silence()
@@ -122,14 +123,19 @@ class URArm:
         control = self._control
         if control is None or self._lost:
             return
+        self._control, self._stopped = None, control
         if self._servoing:
             control.servoStop(BRAKING)
         if self._guided:
             control.endTeachMode()
         control.stopScript()
-        # Frees the controller's registers for the next `start`.
-        control.disconnect()
-        self._control, self._servoing = None, False
+        self._servoing = False
+
+    def release(self) -> None:
+        """After `stop`, frees the controller's registers for the next `start`. It takes half a second."""
+        if self._stopped is not None:
+            self._stopped.disconnect()
+            self._stopped = None
 
     def flange_wrench(self) -> Array:
         """An e-Series' own reading: the load less the payload's weight, about the flange, along the base's axes."""

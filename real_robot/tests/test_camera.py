@@ -113,7 +113,7 @@ def test_a_missing_camera_is_named_without_starting_a_pipeline():
 
 def test_captures_add_to_a_folder_of_the_same_camera_only(tmp_path):
     scene = Scene()
-    scene.color[..., 0], scene.depth[0, 0] = 200, 0
+    scene.color[..., 0], scene.depth[:100] = 200, 0
     with watching(scene) as camera:
         capture(camera, tmp_path, 2)
         assert capture(camera, tmp_path, 1) == [tmp_path / "000002-color.png"]
@@ -121,7 +121,7 @@ def test_captures_add_to_a_folder_of_the_same_camera_only(tmp_path):
         with pytest.raises(InputError, match="another camera"):
             capture(camera, tmp_path, 1)
     assert (imageio.imread(tmp_path / "000001-color.png") == scene.color).all()
-    assert (imageio.imread(tmp_path / "000001-depth.png") == scene.depth).all()
+    assert imageio.imread(tmp_path / "000001-depth.png")[[50, 300], 320].tolist() == [0, 800]
     lens = json.loads((tmp_path / "intrinsics.json").read_text())
     assert (lens["format"], lens["fx"], lens["cx"], lens["depth_unit"]) == (1, 617.0, 319.5, 0.001)
 

@@ -102,7 +102,6 @@ def pose(x=(1, 0, 0), place=0.1, last=(0, 0, 0, 1)):
         ({"limits": {"force": 200}}, "limits.force, 200, must be below force_sensor.force_range"),
         ({"connector": {"insertion_force": 40}}, "limits.force, 45, must be above 55"),
         ({"connector": {"crop": [500, 100, 192]}}, "crop"),
-        ({"connector": {"seated": [0, 0.5, 0.02, 3.14, 0, 0]}}, "connector.seated lies outside"),
         ({"workspace": {"low": [0.4, -0.7, 0.002]}}, "low corner"),
         ({"workspace": {"table": 0.01}}, "under the table"),
         ({"arm": {"address": "robot"}}, "arm.address must be the device's IP address"),
@@ -164,7 +163,11 @@ def test_an_update_that_would_break_the_file_leaves_it_alone(tmp_path, filled_in
 
 @pytest.mark.parametrize(
     ("changes", "message"),
-    [({"connector": {"seated": None}}, "no connector.seated"), ({"workspace": {"high": [0.01, -0.3, 0.4]}}, "room")],
+    [
+        ({"connector": {"seated": None}}, "no connector.seated"),
+        ({"connector": {"seated": [0, 0.5, 0.02, 3.14, 0, 0]}}, "room around connector.seated"),
+        ({"workspace": {"high": [0.01, -0.3, 0.4]}}, "room around connector.seated"),
+    ],
 )
 def test_a_cell_that_is_not_taught_is_refused_before_connecting(tmp_path, filled_in, changes, message):
     with pytest.raises(InputError, match=f"{message}.*twincell cell teach"):

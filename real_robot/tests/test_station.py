@@ -61,6 +61,8 @@ def test_the_end_of_input_is_not_a_finished_chore(monkeypatch):
 def test_without_a_go_ahead_nothing_moves(cb3, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.StringIO(""))
     with cb3.cell().connect(TerminalOperator()) as station:
+        with pytest.raises(InputError, match="in use"):
+            cb3.cell().connect()
         with pytest.raises(OperatorStop):
             station.gripper.move(0.08, 50)
         with pytest.raises(OperatorStop):

@@ -42,7 +42,7 @@ def drill(path: Path, name: str) -> Outcome:
         [sys.executable, "-P", "-m", __name__, str(path), name], capture_output=True, text=True, timeout=120
     )
     # Long enough for an arm that is going to move again to do so.
-    until = desk.truth()["record"]["seconds"] + 0.4
+    until = desk.truth()["record"]["seconds"] + 0.25
     while (truth := desk.truth())["record"]["seconds"] < until:
         time.sleep(0.05)
     desk.clear()

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from twincell.envs.errors import CellFault
-from twincell.real_robot.files import refuse_existing
+from twincell.envs.files import refuse_existing
 from twincell.real_robot.virtual.desk import Desk
 from twincell.real_robot.virtual.layout import Layout
 from twincell.real_robot.virtual.server import serve

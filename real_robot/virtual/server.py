@@ -19,9 +19,9 @@ import numpy as np
 
 from twincell.envs.control import PERIOD
 from twincell.envs.errors import InputError
+from twincell.envs.files import refuse_existing, write_file
 from twincell.envs.sim.gripper import STROKE
 from twincell.real_robot.drivers.robotiq import PORT as ROBOTIQ_PORT
-from twincell.real_robot.files import refuse_existing, write_file
 from twincell.real_robot.virtual import netft
 from twincell.real_robot.virtual.chores import do_chore
 from twincell.real_robot.virtual.controller import DASHBOARD_PORT, SCRIPT_PORT, VirtualController

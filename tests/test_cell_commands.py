@@ -1,0 +1,107 @@
+"""`twincell cell`, from an empty folder to a taught cell."""
+
+import contextlib
+import signal
+import subprocess
+import sys
+import time
+
+import imageio.v3 as imageio
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from twincell.cli.cell import app
+from twincell.envs import CellFault, InputError
+from twincell.envs.geometry import displacement
+from twincell.real_robot import load_cell
+from twincell.real_robot.cell import edited
+from twincell.real_robot.virtual.desk import Desk
+from twincell.real_robot.virtual.launch import virtual_cell
+from twincell.real_robot.virtual.layout import Layout
+
+
+def cell(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
+
+
+@contextlib.contextmanager
+def new_cell(folder, layout, **changes):
+    """A virtual cell's true description, and a file that knows only what a user would type."""
+    with virtual_cell(folder / "truth.toml", layout) as desk:
+        text = (folder / "truth.toml").read_text()
+        text = text[: text.index("\n[workspace]")] + text[text.index("\n[virtual]") :]
+        unknown = {"camera": {"pose": None}, "connector": {"seated": None, "crop": None}}
+        (folder / "cell.toml").write_text(edited(text, unknown | changes))
+        yield load_cell(folder / "truth.toml"), folder / "cell.toml", desk
+
+
+def assert_calibrates(truth, path):
+    assert "Held-out error" in cell("calibrate", path)
+    gap = displacement(np.array(truth.camera.pose), np.array(load_cell(path).camera.pose))
+    assert np.linalg.norm(gap[:3]) < 0.001 and np.degrees(np.linalg.norm(gap[3:])) < 0.3
+
+
+def test_nothing_is_overwritten(tmp_path):
+    for name, *command in (("cell.toml", "init"), ("board.pdf", "board")):
+        cell(*command, tmp_path / name)
+        (tmp_path / name).write_text("mine")
+        with pytest.raises(InputError, match="already exists"):
+            cell(*command, tmp_path / name)
+        assert (tmp_path / name).read_text() == "mine"
+    with pytest.raises(InputError, match="already exists"):
+        cell("virtual", "ConnectorSearch-v0", "--write", tmp_path / "cell.toml")
+
+
+def test_a_cell_is_set_up_without_the_arm_moving_itself(tmp_path):
+    with new_cell(tmp_path, Layout(seed=2)) as (truth, path, desk):
+        report = cell("check", path)
+        assert report.count("ok  ") == 4 and "twincell cell teach" in report
+        assert desk.truth()["go_aheads"] == 0
+
+        assert_calibrates(truth, path)
+        desk.inject("lost_part")
+        cell("teach", path, "--picture", tmp_path / "view.png")
+        cell("capture", tmp_path / "frames", "--cell", path)
+        assert desk.truth()["holding"] and desk.truth()["record"]["targets"] == 0
+
+    taught = load_cell(path)
+    assert taught.connector.seated == pytest.approx(truth.connector.seated, abs=1e-5)
+    assert taught.workspace.table == pytest.approx(0, abs=0.0011)
+    assert taught.workspace.high == truth.workspace.high and taught.workspace.low[:2] == truth.workspace.low[:2]
+    # The true mount is up to 2 mm and 1° from the nominal one, for which the simulation's crop is made.
+    assert taught.connector.crop == pytest.approx(truth.connector.crop, abs=20)
+    assert imageio.imread(tmp_path / "view.png").shape == (taught.connector.crop[2], taught.connector.crop[2], 3)
+    assert (tmp_path / "frames/000000-depth.png").exists()
+
+
+def test_a_fixed_camera_is_calibrated_and_a_sensor_on_backwards_is_caught(tmp_path):
+    backwards = {"mount": [0.0, 0.0, 0.02, 0.0, 0.0, 3.0]}
+    with new_cell(tmp_path, Layout(arm="UR5e", camera="fixed"), force_sensor=backwards) as (truth, path, _):
+        assert_calibrates(truth, path)
+        with pytest.raises(InputError, match=r"correct force_sensor\.mount"):
+            cell("teach", path)
+    assert load_cell(path).workspace is None
+
+
+def test_the_virtual_cell_runs_until_interrupted_and_check_names_each_fault(tmp_path):
+    path = tmp_path / "cell.toml"
+    command = [sys.executable, "-c", "from twincell.cli.cell import app; app()", "virtual", "ConnectorSearch-v0"]
+    with subprocess.Popen([*command, "--write", path]) as process:
+        try:
+            while not path.exists():
+                assert process.poll() is None
+                time.sleep(0.1)
+            for fault in ("protective_stop", "gripper_fault"):
+                cell("fault", fault, "--cell", path)
+            with pytest.raises(InputError, match="stalled_camera"):
+                cell("fault", "stalled", "--cell", path)
+            result = CliRunner().invoke(app, ["check", str(path)])
+            desk = Desk(load_cell(path).virtual.address)
+        finally:
+            process.send_signal(signal.SIGINT)
+    assert isinstance(result.exception, CellFault) and "fix the arm, gripper as listed" in str(result.exception)
+    assert "clear it at the pendant" in result.stdout and "reports fault 14" in result.stdout
+    assert process.returncode == 0 and not path.exists()
+    with pytest.raises(CellFault, match="no virtual cell is running"):
+        desk.confirm("Go?")

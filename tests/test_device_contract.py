@@ -1,0 +1,118 @@
+"""One contract for the simulated devices and for the drivers, which here talk to the virtual cell.
+
+Only the control loop commands an arm, so the arm, the force sensor and the clock are tested through it.
+"""
+
+import contextlib
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from twincell.envs.connector.simulation import SimulatedCell
+from twincell.envs.connector.spec import CATALOGUE
+from twincell.envs.control import RATE, Setpoint
+from twincell.envs.controller import HISTORY, move
+from twincell.envs.errors import MotionFault
+from twincell.envs.geometry import D435, displacement, invert, make_pose
+from twincell.envs.sim.camera import SimCamera
+from twincell.envs.sim.gripper import SimGripper
+from twincell.real_robot import load_cell
+from twincell.real_robot.virtual.launch import virtual_cell
+from twincell.real_robot.virtual.layout import Layout
+
+PLUG = CATALOGUE["power"]
+LAYOUTS = {"cb3": Layout(), "e-series": Layout(arm="UR5e", sensor="builtin", gripper="pneumatic")}
+
+
+@pytest.fixture(scope="module", params=["simulation", *LAYOUTS])
+def devices(request, tmp_path_factory):
+    """The same scene in each world. `face` is the tool's pose with the plug at the mouth of the hole."""
+    with contextlib.closing(SimulatedCell().open_connector(PLUG, 64)) as scene, contextlib.ExitStack() as cleanup:
+        seated = scene.arrange(np.random.default_rng(0), np.zeros(2), hover=0.02)
+        found = SimpleNamespace(face=seated @ make_pose((0, 0, -PLUG.depth)), truth=scene.variation)
+        if request.param == "simulation":
+            found.controller, found.camera = scene.controller, SimCamera(D435, scene.view)
+            found.gripper = SimGripper(scene.world, PLUG.height)
+        else:
+            path = tmp_path_factory.mktemp("cell") / "cell.toml"
+            cleanup.enter_context(virtual_cell(path, LAYOUTS[request.param]))
+            station = cleanup.enter_context(load_cell(path).connect())
+            found.controller, found.camera, found.gripper = station.controller, station.camera, station.gripper
+        yield found
+
+
+def go(devices, place, rotation=(0, 0, 0)):
+    setpoint = Setpoint(pose=devices.face @ make_pose(place, rotation), speed=0.1)
+    move(devices.controller, setpoint)
+    return devices.controller.run(setpoint, 2 * HISTORY)
+
+
+def press(devices, place, **keywords):
+    go(devices, (*place, -0.001))
+    devices.controller.tare()
+    return devices.controller.run(Setpoint(pose=devices.face @ make_pose((*place, 0.01)), **keywords), RATE)
+
+
+def test_the_arm_arrives_and_a_tare_holds_however_the_tool_is_turned(devices):
+    go(devices, (0, 0, -0.02))
+    devices.controller.tare()
+    place, rotation = (0.01, -0.02, -0.04), (0.3, -0.2, 0.3)
+    reading = go(devices, place, rotation)
+    assert displacement(devices.face, reading.pose) == pytest.approx([*place, *rotation], abs=1e-4)
+    assert reading.wrench.shape == reading.velocity.shape == (HISTORY, 6)
+    assert np.abs(reading.velocity).max() < 0.001
+    assert (np.abs(reading.wrench.mean(axis=0)) < np.repeat([0.6, 0.03], 3)).all()
+
+
+def test_velocity_is_along_the_tools_axes(devices):
+    start = go(devices, (0, 0, -0.02)).pose
+    reading = devices.controller.run(Setpoint(pose=start @ make_pose((0.06, 0, -0.08)), speed=0.05), RATE // 3)
+    velocity = reading.velocity.mean(axis=0)
+    assert 0.02 < np.linalg.norm(velocity) < 0.1
+    assert velocity / np.linalg.norm(velocity) == pytest.approx([0.6, 0, -0.8, 0, 0, 0], abs=0.02)
+
+
+def test_a_press_reads_as_a_negative_z_force_with_its_torque_about_the_tool_centre_point(devices):
+    # Only the plug's +x end is over the socket, from 9.3 mm out to its edge at 11.3 mm.
+    reading = press(devices, (-(PLUG.width + PLUG.clearance + 0.004), 0), speed=0.0, press=10.0)
+    wrench = reading.wrench.mean(axis=0)
+    assert wrench[2] == pytest.approx(-10, abs=1)
+    assert wrench[4] == pytest.approx(10 * (0.0105 + devices.truth.tool_from_plug[0, 3]), abs=0.04)
+    assert not reading.overloaded
+
+
+def test_a_setpoints_force_limit_ends_the_motion_and_is_no_fault(devices):
+    assert press(devices, (0.004, 0), speed=0.005, force_limit=10.0).overloaded
+    assert not go(devices, (0.004, 0, -0.005)).overloaded
+
+
+def test_a_frame_is_metric_aligned_and_newer_than_the_motion(devices):
+    for height in (0.02, 0.035):
+        pose = go(devices, (0, 0, -height)).pose
+        color, depth = devices.camera.capture()
+        assert (color.shape, color.dtype, depth.shape, depth.dtype) == ((480, 640, 3), np.uint8, (480, 640), np.float32)
+        rim = devices.truth.base_from_socket @ (PLUG.width / 2 + 0.003, 0, 0, 1)
+        point = (invert(pose @ devices.truth.tool_from_camera) @ rim)[:3]
+        column, row = devices.camera.intrinsics.project(point).round().astype(int)
+        assert depth[row, column] == pytest.approx(point[2], abs=0.001)
+        socket = np.array(devices.truth.colors[1])
+        assert color[row, column] / color[row, column].sum() == pytest.approx(socket / socket.sum(), abs=0.04)
+
+
+def test_the_gripper_has_stopped_when_a_move_returns(devices):
+    devices.gripper.move(0.08, 50)
+    width, holding = devices.gripper.state()
+    assert width == pytest.approx(0.08, abs=0.006) and holding is False
+    devices.gripper.move(0.0, 50)
+    width, holding = devices.gripper.state()
+    assert (holding, width) in [(True, pytest.approx(PLUG.height, abs=0.001)), (None, 0.0)]
+
+
+def test_a_fault_latches(devices):
+    """Last, since it ends the devices' life."""
+    setpoint, fault = Setpoint(pose=devices.face, speed=0.01), MotionFault("the first")
+    assert devices.controller.halt(fault) is devices.controller.halt(MotionFault("the second")) is fault
+    for call in (lambda: devices.controller.run(setpoint, 1), devices.controller.read, devices.controller.tare):
+        with pytest.raises(MotionFault, match="the first"):
+            call()

@@ -1,0 +1,92 @@
+"""`ConnectorSearch-v0` on the virtual cell."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import twincell.envs  # noqa: F401
+from twincell.envs.connector.simulation import SimulatedCell
+from twincell.envs.connector.spec import CATALOGUE
+from twincell.envs.errors import GripperFault, MotionFault
+from twincell.real_robot import Chore, load_cell
+from twincell.real_robot.virtual.launch import virtual_cell
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory):
+    path = tmp_path_factory.mktemp("cell") / "cell.toml"
+    with virtual_cell(path) as desk:
+        yield path, desk
+
+
+@pytest.fixture
+def desk(running):
+    return running[1]
+
+
+@pytest.fixture
+def env(running):
+    with gym.make("ConnectorSearch-v0", cell=load_cell(running[0]), render_mode="rgb_array") as env:
+        yield env
+
+
+def solve(env, info):
+    while True:
+        observation, _, terminated, truncated, info = env.step(np.clip(-1000 * info["offset"], -1, 1))
+        assert observation in env.observation_space
+        if terminated or truncated:
+            return info
+
+
+def test_episodes_look_and_end_as_in_simulation(env, desk):
+    offset = np.array([0.003, -0.002])
+    observation, info = env.reset(options={"offset": offset})
+    assert info["offset"] == pytest.approx(offset, abs=1e-4)
+    assert observation["wrench"][-4:, 2].mean() == pytest.approx(-5, abs=2)
+    assert env.render().shape == (480, 640, 3)
+
+    # The virtual cell's default seed lays out the same scene.
+    twin = SimulatedCell().open_connector(CATALOGUE["power"], 64)
+    gaps = []
+    for place in (offset, offset + 0.001):
+        twin.arrange(np.random.default_rng(0), place, hover=0.0)
+        gaps.append(np.abs(observation["image"].astype(int) - twin.look()).mean())
+    twin.close()
+    assert gaps[0] < 1.7 < gaps[1]
+
+    assert solve(env, info)["is_success"] and desk.truth()["seated"]
+
+    # The task's force limit fails an episode, and the next one starts.
+    env.reset(seed=1)
+    desk.push((36, 0, 0), 0.15)
+    info = {}
+    while "failure" not in info:
+        info = env.step(np.zeros(2))[-1]
+    assert info["failure"] == "excess_force"
+    assert solve(env, env.reset(seed=2)[1])["is_success"]
+
+    # A plug that will not come out is not forced.
+    desk.push((0, 0, -38), 60)
+    with pytest.raises(MotionFault, match=r"connector\.extraction_force"):
+        env.reset()
+    assert desk.truth()["seated"] and not desk.truth()["program_running"]
+    desk.push((0, 0, 0), 0)
+    with pytest.raises(MotionFault):
+        env.reset()
+
+
+def test_an_arm_left_far_away_is_brought_back_by_hand(env, running, desk):
+    with load_cell(running[0]).connect() as station, station.hand_guiding():
+        station.send_in(Chore("second_corner", ""))
+    before = desk.truth()["go_aheads"]
+    assert env.reset(options={"offset": [0.002, 0.002]})[1]["offset"] == pytest.approx([0.002, 0.002], abs=1e-4)
+    # To start, to guide it, and to move again.
+    assert desk.truth()["go_aheads"] == before + 3
+
+
+def test_a_lost_plug_is_a_fault(env, desk):
+    """Last, since the plug stays lost."""
+    desk.inject("lost_part")
+    with pytest.raises(GripperFault, match="holds no plug"):
+        env.reset()
+    assert desk.truth()["record"]["targets"] == 0
