@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-app = typer.Typer(help="Set up a real cell, or run a virtual one.", no_args_is_help=True)
+app = typer.Typer(help="Set up a real cell, or run a virtual one.")
 
 CellArgument = Annotated[Path, typer.Argument(metavar="[FILE]", help="The cell file.")]
 CellOption = Annotated[Path, typer.Option("--cell", metavar="FILE", help="The cell file.")]

@@ -29,6 +29,8 @@ _SOFT_FORCE = 1.0  # N: the socket, not the arm, guides a plug that is going in
 _DROP = 0.0005  # m below the face: the plug has entered
 _FACE_TOLERANCE = 0.001  # m between the face as taught and as felt
 _OVERTRAVEL = 0.002  # m: a press aims this far past the seat
+_STEP_COST, _SUCCESS_BONUS = 0.1, 1.0  # beside a reward of 1 for each millimetre gained
+_FAILURE_COST = 10.0  # twice that of a whole episode of searching, so that giving up never pays
 _WRENCH_RANGE = np.repeat([100.0, 10.0], 3)  # N, N·m
 _VELOCITY_RANGE = np.repeat([1.0, 5.0], 3)  # m/s, rad/s
 
@@ -69,7 +71,6 @@ class ConnectorSearchEnv(TaskEnv[ConnectorScene]):
         self._cell = cell or SimulatedCell(randomize=randomize)
         self._image_size = size = checks.whole_number("image_size", image_size, 16, 1024)
         self.connector = parse_connector(connector)
-        self._reward_scale = math.hypot(*self.connector.start_range)
         self.action_space = spaces.Box(-1.0, 1.0, (2,), np.float32)
         self.observation_space = spaces.Dict(
             image=spaces.Box(0, 255, (size, size, 3), np.uint8),
@@ -103,6 +104,7 @@ class ConnectorSearchEnv(TaskEnv[ConnectorScene]):
 
     def _act(self, scene: ConnectorScene, action: Array) -> tuple[Observation, float, bool, Info]:
         # Search. The area is centred on the start, not the hole, so that its edges give nothing away.
+        distance = math.hypot(*self._place[:2])
         goal = (self._place[:2] + STEP * action).clip(*self._area)
         speed = math.dist(goal, self._place[:2]) / _SLIDE_TIME
         reading = self._run(scene, self._pressing(goal, speed), _STEP_TICKS[self._steps % 2])
@@ -114,15 +116,14 @@ class ConnectorSearchEnv(TaskEnv[ConnectorScene]):
             reading = self._insert(scene)
 
         info: Info = {"offset": self._place[:2].copy(), "is_success": False}
-        reward = -math.hypot(*self._place[:2]) / self._reward_scale
+        reward = (distance - math.hypot(*self._place[:2])) / STEP - _STEP_COST
         terminated = reading.overloaded or self._has_dropped()
         if terminated and not reading.overloaded and scene.is_seated():
             info["is_success"] = True
-            reward += 1.0
+            reward += _SUCCESS_BONUS
         elif terminated:
             info["failure"] = "excess_force" if reading.overloaded else "jammed"
-            # About what a whole episode of searching costs, so that giving up never pays.
-            reward -= 50.0
+            reward -= _FAILURE_COST
         return self._observe(scene, reading), reward, terminated, info
 
     def _start_offset(self, rng: np.random.Generator, options: Info) -> Array:

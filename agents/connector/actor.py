@@ -1,0 +1,86 @@
+"""The learned connector policy, whichever method trained it."""
+
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, Self
+
+import gymnasium as gym
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from twincell.agents.policy import Policy, State
+from twincell.encoders import storage
+from twincell.encoders.features import AssemblyEncoder
+from twincell.encoders.image import ImageEncoder
+from twincell.encoders.series import SeriesEncoder
+from twincell.envs.registration import CONNECTOR_SEARCH
+from twincell.envs.task import Observation
+
+_KIND = f"{CONNECTOR_SEARCH} policy"
+
+
+def make_encoder(image_latents: int, series_latents: int) -> AssemblyEncoder:
+    """Untrained encoders. One with no latents is left out."""
+    return AssemblyEncoder(
+        ImageEncoder(image_latents, channels=3, rigid=True) if image_latents else None,
+        SeriesEncoder(series_latents) if series_latents else None,
+    )
+
+
+class Actor(nn.Module):
+    """Takes raw observations to the mean and log standard deviation of an action, before its tanh."""
+
+    def __init__(self, encoder: AssemblyEncoder, hidden: nn.Sequential, mean: nn.Module, log_std: nn.Module) -> None:
+        super().__init__()
+        self.encoder, self.hidden, self.mean, self.log_std = encoder, hidden, mean, log_std
+
+    def forward(self, observations: dict[str, Tensor], deterministic: bool) -> Tensor:
+        hidden = self.hidden(self.encoder(observations))
+        action: Tensor = self.mean(hidden)
+        if not deterministic:
+            action = action + torch.randn_like(action) * self.log_std(hidden).clamp(-20, 2).exp()
+        return action.tanh()
+
+    def save(self, path: Path) -> None:
+        """Writes one file that holds the encoders too."""
+        image, series = self.encoder.image, self.encoder.series
+        description = {
+            "image_latents": image.latents if image else 0,
+            "series_latents": series.latents if series else 0,
+            "widths": [layer.out_features for layer in self.hidden if isinstance(layer, nn.Linear)],
+        }
+        storage.save(path, _KIND, storage.weights_of(self), description)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        """The inverse of `save`."""
+        arrays, description = storage.load(path, _KIND)
+        with torch.random.fork_rng([]):
+            encoder = make_encoder(description["image_latents"], description["series_latents"])
+            widths = [encoder.size, *description["widths"]]
+            hidden = nn.Sequential(*(layer for sizes in pairwise(widths) for layer in (nn.Linear(*sizes), nn.ReLU())))
+            actor = cls(encoder, hidden, nn.Linear(widths[-1], 2), nn.Linear(widths[-1], 2))
+        storage.set_weights(actor, arrays)
+        return actor.eval()
+
+
+class LearnedPolicy(Policy):
+    """Runs an `Actor`."""
+
+    def __init__(self, env: gym.Env[Any, Any], actor: Actor) -> None:
+        super().__init__(env)
+        self.actor = actor
+
+    @classmethod
+    def load(cls, env: gym.Env[Any, Any], path: Path) -> Self:
+        """Reads the file that `Actor.save` wrote."""
+        return cls(env, Actor.load(path))
+
+    def _act(
+        self, batch: Observation, state: State, starts: np.ndarray, deterministic: bool
+    ) -> tuple[np.ndarray, State]:
+        with torch.inference_mode():
+            return self.actor(
+                {key: torch.from_numpy(value) for key, value in batch.items()}, deterministic
+            ).numpy(), None

@@ -1,0 +1,110 @@
+"""The first half of a run: collect data, then train the encoders. Each finished piece is kept for a resume."""
+
+import math
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+import joblib
+import numpy as np
+import torch
+
+from twincell.agents.connector.recipes import Recipe
+from twincell.agents.run import Row, Run
+from twincell.encoders import ImageVAE, SeriesVAE, collection, storage
+from twincell.encoders.features import AssemblyEncoder
+from twincell.encoders.storage import Arrays
+from twincell.encoders.training import REPORT_EVERY, fit
+from twincell.encoders.vae import VAE
+
+Env = gym.Env[Any, Any]
+Job = Callable[[Env, int], Arrays]
+
+OFFSET_UNIT = 0.0025  # m: the spread of offsets, so that those two latents have about unit size like the others
+
+
+def pretrain(run: Run, env: Env, recipe: Recipe, seed: int, workers: int | None) -> AssemblyEncoder:
+    """Returns frozen encoders, training those that the run folder lacks.
+
+    Args:
+        run: Where to keep data and weights.
+        env: The connector task.
+        recipe: The settings.
+        seed: The data and weights depend on it alone.
+        workers: Processes that collect, each in its own copy of `env`. None says that `env` is a robot: it alone
+            collects, and each visit is saved as it ends.
+    """
+    image = series = None
+    if recipe.image_latents:
+        if not ImageVAE.file_in(run.folder).exists():
+            visits = math.ceil(recipe.images / recipe.images_per_visit)
+            job = partial(collection.image_visit, seed=seed, images=recipe.images_per_visit)
+            data = _collect(run, "images", job, visits, 250, env, workers)
+            labels = data["offset"] / OFFSET_UNIT if recipe.offset_loss else None
+            torch.manual_seed(seed)
+            vae = ImageVAE(latents=recipe.image_latents, rigid=True)
+            # Labels teach the encoder most of what it needs, so only a few images a step need decoding.
+            _train(run, vae, data["image"], recipe.image_steps, labels=labels, decoded=4 if recipe.offset_loss else 16)
+        image = ImageVAE.load(run.folder).encoder
+    if recipe.series_latents:
+        if not SeriesVAE.file_in(run.folder).exists():
+            data = _collect(
+                run, "assemblies", partial(collection.assembly, seed=seed), recipe.assemblies, 25, env, workers
+            )
+            torch.manual_seed(seed)
+            _train(
+                run, SeriesVAE(latents=recipe.series_latents), data["series"], recipe.series_steps, batch=64, decoded=64
+            )
+        series = SeriesVAE.load(run.folder).encoder
+    return AssemblyEncoder(image, series)
+
+
+def _collect(run: Run, name: str, job: Job, count: int, per_shard: int, env: Env, workers: int | None) -> Arrays:
+    size = per_shard if workers else 1
+    shards = {
+        run.folder / "data" / f"{name}-{start:06d}.safetensors": range(start, min(start + size, count))
+        for start in range(0, count, size)
+    }
+    missing = [path for path in shards if not path.exists()]
+    if workers and workers > 1 and len(missing) > 2:
+        pool = joblib.Parallel(min(workers, len(missing)), return_as="generator")
+        results = pool(joblib.delayed(_gather_in_copy)(env.spec, job, shards[path]) for path in missing)
+    else:
+        results = (_gather(env, job, shards[path]) for path in missing)
+    tracked = run.track(
+        zip(missing, results, strict=True), f"Collecting {name}", len(shards), len(shards) - len(missing)
+    )
+    for path, (arrays, seconds) in tracked:
+        storage.save(path, name, arrays, {"seconds": seconds})
+
+    stored = [storage.load(path, name) for path in shards]
+    data = _join([shard.arrays for shard in stored])
+    seconds = sum(shard.description["seconds"] for shard in stored)
+    run.record(name, [{"episodes": count, "env_calls": int(data["steps"].sum()), "seconds": seconds}])
+    return data
+
+
+def _gather(env: Env, job: Job, indices: range) -> tuple[Arrays, float]:
+    start = time.process_time()
+    return _join([job(env, index) for index in indices]), time.process_time() - start
+
+
+def _gather_in_copy(spec: gym.envs.registration.EnvSpec, job: Job, indices: range) -> tuple[Arrays, float]:
+    with gym.make(spec) as env:
+        return _gather(env, job, indices)
+
+
+def _join(parts: list[Arrays]) -> Arrays:
+    return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+
+
+def _train(run: Run, vae: VAE, samples: np.ndarray, steps: int, **options: Any) -> None:
+    start = time.process_time()
+    rows: list[Row] = []
+    label = f"Training the {vae.kind} encoder"
+    for metrics in run.track(fit(vae, samples, steps, **options), label, math.ceil(steps / REPORT_EVERY)):
+        rows.append({**metrics, "seconds": time.process_time() - start})
+        run.record(vae.kind, rows)
+    vae.save(vae.file_in(run.folder))

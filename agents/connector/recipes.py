@@ -1,0 +1,63 @@
+"""The ways to train a connector policy. `docs/agents.md` says how each was tuned."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+
+class Recipe(BaseModel):
+    """Everything that a training run does, apart from its seed. The defaults are the default method's.
+
+    Attributes:
+        pretrained: Whether the encoders are trained first and frozen, or learn inside the actor and critic.
+        images: Pictures to collect for the image encoder.
+        images_per_visit: Pictures between resets. Each reset brings a new look in simulation, and is slow on a robot.
+        assemblies: Episodes to collect for the time-series encoder.
+        offset_loss: Whether two of the image's latents are trained to equal the offset that the arm measured.
+        image_latents: 0 leaves the image out.
+        series_latents: 0 leaves the time series out.
+        image_steps: Gradient steps for the image encoder.
+        series_steps: Gradient steps for the time-series encoder.
+        episodes: SAC's episodes.
+        random_episodes: How many of them, at the start, take random actions.
+        updates: SAC's gradient steps after each episode.
+        batch: Transitions in each of them.
+        learning_rate: At the first episode. It falls in a straight line to a tenth of this at the last.
+        gamma: The discount.
+        entropy: The weight of SAC's entropy bonus.
+        width: Of the actor's and critic's hidden layers.
+        shared_encoder: Without `pretrained`, whether actor and critic share one encoder, which the critic trains.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    pretrained: bool = True
+    images: Annotated[int, Field(gt=0, le=200_000)] = 20_000
+    images_per_visit: Annotated[int, Field(gt=0, le=50)] = 2
+    assemblies: PositiveInt = 100
+    offset_loss: bool = True
+    image_latents: NonNegativeInt = 4
+    series_latents: NonNegativeInt = 4
+    image_steps: PositiveInt = 3000
+    series_steps: PositiveInt = 300
+    episodes: PositiveInt = 30
+    random_episodes: NonNegativeInt = 2
+    updates: PositiveInt = 200
+    batch: PositiveInt = 128
+    learning_rate: PositiveFloat = 2e-3
+    gamma: Annotated[float, Field(ge=0, lt=1)] = 0.5
+    entropy: PositiveFloat = 0.02
+    width: PositiveInt = 64
+    shared_encoder: bool = False
+
+
+_PAPER = {"offset_loss": False, "image_latents": 4}
+
+METHODS = {
+    "default": Recipe(),
+    "afe": Recipe(images=40_000, assemblies=300, image_steps=5000, episodes=100, **_PAPER),
+    "end-to-end": Recipe(pretrained=False, episodes=200, updates=40, batch=32, learning_rate=1e-3, **_PAPER),
+}
+
+# A real cell has one look, so it needs far less data, and every sample costs robot time.
+ON_A_ROBOT = {"images": 4000, "images_per_visit": 10, "assemblies": 30}

@@ -1,0 +1,56 @@
+"""The blind search that industry uses, as a baseline."""
+
+import math
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from twincell.agents.policy import Policy, State
+from twincell.envs.connector.env import STEP
+from twincell.envs.task import Observation
+
+
+class Spiral(Policy):
+    """Winds outwards from the start, round rectangles shaped like the area in which the hole may be.
+
+    A rectangular spiral wastes less travel than a round one, since both the area and the hole are rectangles. It
+    winds until it has covered the area's short side, sweeps what is left at either end, and then starts over half a
+    lane aside in case it missed.
+
+    Args:
+        env: The connector task.
+        pitch: The distance between lanes, as a multiple of the gap between plug and hole.
+        speed: As a share of the largest step.
+    """
+
+    def __init__(self, env: gym.Env[Any, Any], pitch: float = 1.0, speed: float = 1.0) -> None:
+        super().__init__(env)
+        connector = env.get_wrapper_attr("connector")
+        lane = 2 * connector.clearance * pitch
+        corners = _corners(connector.start_range - lane / 2, lane)
+        legs = np.diff([*corners, *(corners + lane / 2)], axis=0) / STEP
+        steps = [math.ceil(np.abs(leg).max() / speed - 1e-9) for leg in legs]
+        self._actions = np.concatenate([np.tile(leg / n, (n, 1)) for leg, n in zip(legs, steps, strict=True) if n])
+        self.max_steps = len(self._actions)
+
+    def _act(
+        self, batch: Observation, state: State, starts: np.ndarray, deterministic: bool
+    ) -> tuple[np.ndarray, State]:
+        steps = np.where(starts, 0, 0 if state is None else state[0])
+        return self._actions[steps % len(self._actions)], (steps + 1,)
+
+
+def _corners(reach: np.ndarray, lane: float) -> np.ndarray:
+    """The turning points (m) of lanes that come out to `reach` along x and y."""
+    short, long = np.sort(np.ceil(reach / lane - 1e-9).astype(int))
+    points = [(0, 0)]  # in lanes, along the long side and the short one
+    for ring in range(1, short + 1):
+        points += [(ring, 1 - ring), (ring, ring), (-ring, ring), (-ring, -ring), (ring, -ring)]
+    across = -short
+    for end in (1, -1):
+        for along in range(short + 1, long + 1):
+            points += [(end * along, across), (end * along, -across)]
+            across = -across
+    corners = np.array(points) * lane
+    return corners if reach[0] >= reach[1] else corners[:, ::-1]

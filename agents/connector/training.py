@@ -1,0 +1,88 @@
+"""Trains a connector policy from nothing, or carries on where a run stopped."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from twincell.agents.connector.actor import LearnedPolicy
+from twincell.agents.connector.pretraining import pretrain
+from twincell.agents.connector.recipes import Recipe
+from twincell.agents.connector.sac import Learner
+from twincell.agents.evaluation import play
+from twincell.agents.policy import Policy
+from twincell.agents.run import POLICY_FILE, Row, Run
+from twincell.encoders import storage
+
+_VALIDATION_EPISODES, _VALIDATION_FAILURES = 100, 5
+
+
+def train(run: Run, env: gym.Env[Any, Any], recipe: Recipe, seed: int, workers: int | None) -> None:
+    """Leaves the policy, a checkpoint, every episode and `metrics.csv` in the run folder after each episode.
+
+    `workers` is None on a robot, where validation is skipped, as it would take far longer than training.
+    """
+    encoder = pretrain(run, env, recipe, seed, workers) if recipe.pretrained else None
+    learner = Learner(env, recipe, encoder, seed)
+    checkpoint = run.folder / "checkpoint.safetensors"
+    rows: list[Row] = []
+    if checkpoint.exists():
+        arrays, description = storage.load(checkpoint, "checkpoint")
+        learner.restore(arrays)
+        rows = description["metrics"]
+        for number in range(1, len(rows) + 1):
+            learner.remember(storage.load(_episode_file(run, number), "episode").arrays)
+
+    assert env.spec is not None
+    with gym.make(env.spec, split="validation") as validation:
+        policy = LearnedPolicy(env, learner.actor)
+        numbers = range(len(rows) + 1, recipe.episodes + 1)
+        for number in run.track(numbers, "Training SAC", recipe.episodes, len(rows)):
+            row = _learn(run, learner, number, seed, random=number <= recipe.random_episodes)
+            for total in ("total_steps", "seconds"):
+                row[total] += rows[-1][total] if rows else 0
+            if workers:
+                converged = bool(rows and rows[-1]["converged"]) or has_converged(validation, policy)
+                row["converged"] = int(converged)
+            rows.append(row)
+            # The checkpoint goes last: until it is written, a resume redoes this episode's update and files.
+            learner.actor.save(run.folder / POLICY_FILE)
+            run.record("metrics", rows)
+            storage.save(checkpoint, "checkpoint", learner.state(), {"metrics": rows})
+
+
+def has_converged(env: gym.Env[Any, Any], policy: Policy) -> bool:
+    """Whether the deterministic policy solves at least 95 of 100 episodes."""
+    failures = 0
+    for episode in play(env, policy, range(_VALIDATION_EPISODES)):
+        failures += not episode.success
+        if failures > _VALIDATION_FAILURES:
+            return False
+    return True
+
+
+def _learn(run: Run, learner: Learner, number: int, seed: int, random: bool) -> Row:
+    """Plays one episode, unless it was played before an interruption, and learns from all so far."""
+    start = time.process_time()
+    explore_seed, update_seed = np.random.SeedSequence([seed, number]).generate_state(2).tolist()
+    path = _episode_file(run, number)
+    if not path.exists():
+        storage.save(path, "episode", learner.explore(explore_seed, random), {})
+    episode = storage.load(path, "episode").arrays
+    learner.remember(episode)
+    losses = learner.update(number, update_seed)
+    return {
+        "episode": number,
+        "reward": float(episode["reward"].sum()),
+        "steps": len(episode["reward"]),
+        "success": int(episode["success"][-1]),
+        **losses,
+        "total_steps": len(episode["reward"]),
+        "seconds": time.process_time() - start,
+    }
+
+
+def _episode_file(run: Run, number: int) -> Path:
+    return run.folder / "episodes" / f"{number:05d}.safetensors"

@@ -1,0 +1,112 @@
+"""A run folder: what was asked for, and the metrics so far."""
+
+import csv
+import io
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, TypeVar
+
+import filelock
+
+from twincell.agents.progress import track
+from twincell.encoders import storage
+from twincell.envs.errors import InputError
+from twincell.envs.files import write_file
+
+POLICY_FILE = "policy.safetensors"
+_CONFIG_FILE, _LOCK_FILE = "run.json", ".lock"
+
+Row = dict[str, float]
+T = TypeVar("T")
+
+
+class Run:
+    """An open run folder. Get one from `open_run`."""
+
+    def __init__(self, folder: Path, progress: bool, wandb_run: Any) -> None:
+        self.folder = folder
+        self._progress, self._wandb = progress, wandb_run
+
+    def track(self, items: Iterable[T], label: str, total: int, done: int = 0) -> Iterable[T]:
+        """Shows a progress bar while `items` are consumed, if bars are on."""
+        return track(items, label, total, done) if self._progress else items
+
+    def record(self, table: str, rows: Sequence[Row]) -> None:
+        """Rewrites `<table>.csv`, and sends its newest row to wandb if that is on."""
+        text = io.StringIO()
+        writer = csv.DictWriter(text, list(dict.fromkeys(key for row in rows for key in row)), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(rows)
+        write_file(self.folder / f"{table}.csv", text.getvalue().encode(), overwrite=True)
+        if self._wandb:
+            self._wandb.log({f"{table}/{key}": value for key, value in rows[-1].items()})
+
+
+def read_table(folder: Path, table: str) -> list[Row]:
+    """The rows that `Run.record` wrote."""
+    with (folder / f"{table}.csv").open(newline="") as file:
+        return [{key: float(value) for key, value in row.items() if value} for row in csv.DictReader(file)]
+
+
+@contextmanager
+def open_run(folder: Path, config: Mapping[str, Any], *, progress: bool = True, wandb: bool = False) -> Iterator[Run]:
+    """Starts a run in a new or empty folder, or resumes the one there, and keeps other processes out of it.
+
+    Raises:
+        InputError: The folder is in use, holds other files, or holds a run with another `config`.
+    """
+    with ExitStack() as stack:
+        client = _wandb_client() if wandb else None
+        path = folder / _CONFIG_FILE
+        if folder.is_file() or (not path.exists() and any(not file.name.startswith(".") for file in folder.glob("*"))):
+            raise InputError(f"{folder} holds something other than a run; choose a new or empty folder")
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(filelock.FileLock(folder / _LOCK_FILE, timeout=0))
+        except filelock.Timeout:
+            raise InputError(f"another process is training in {folder}; wait for it or choose another folder") from None
+        except OSError as error:
+            raise InputError(f"cannot write in {folder}: {error.strerror}") from None
+        wanted = json.loads(json.dumps(config))
+        if path.exists():
+            _check_same(path, wanted)
+        else:
+            header = {"format": storage.FORMAT, "twincell": version("twincell")}
+            write_file(path, json.dumps({**header, "config": wanted}, indent=2).encode())
+        logger = None
+        if client:
+            try:
+                logger = stack.enter_context(
+                    client.init(project="twincell", name=folder.name, dir=folder, config=wanted)
+                )
+            except client.Error as error:
+                raise InputError(
+                    f"wandb did not start ({error}); run `wandb login`, or set WANDB_MODE=offline"
+                ) from None
+        yield Run(folder, progress, logger)
+
+
+def _check_same(path: Path, wanted: Mapping[str, Any]) -> None:
+    try:
+        stored = json.loads(path.read_bytes())
+        storage.check_format(path, stored["format"])
+        found = stored["config"]
+    except (json.JSONDecodeError, KeyError):
+        raise InputError(f"{path} is damaged; restore it, or choose another folder") from None
+    for key, value in wanted.items():
+        if found.get(key) != value:
+            raise InputError(
+                f"{path.parent} holds a run with {key} = {found.get(key)!r}, not {value!r}; "
+                "repeat its command to resume it, or choose another folder"
+            )
+
+
+def _wandb_client() -> Any:
+    try:
+        import wandb
+    except ImportError:
+        raise InputError('wandb is not installed; run `pip install ".[wandb]"` in the twincell folder') from None
+    return wandb

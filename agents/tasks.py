@@ -1,0 +1,143 @@
+"""Each task's policies and training methods, behind `load_policy`, `evaluate` and `train`."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import joblib
+import torch
+from pydantic import BaseModel, ValidationError
+
+from twincell.agents.connector import recipes, training
+from twincell.agents.connector.actor import LearnedPolicy
+from twincell.agents.connector.spiral import Spiral
+from twincell.agents.evaluation import Episode, play
+from twincell.agents.policy import Policy, RandomPolicy
+from twincell.agents.run import POLICY_FILE, Run, open_run
+from twincell.envs import checks
+from twincell.envs.errors import InputError
+from twincell.envs.registration import CONNECTOR_SEARCH
+from twincell.envs.render.video import filming
+
+Env = gym.Env[Any, Any]
+_SHIPPED = Path(__file__).parent / "weights"
+
+
+class _Agents(NamedTuple):
+    baselines: Mapping[str, Callable[[Env], Policy]]
+    load: Callable[[Env, Path], Policy]
+    methods: Mapping[str, BaseModel]
+    on_a_robot: Mapping[str, Any]
+    train: Callable[[Run, Env, Any, int, int | None], None]
+
+
+_TASKS = {
+    CONNECTOR_SEARCH: _Agents(
+        {"random": RandomPolicy, "spiral": Spiral},
+        LearnedPolicy.load,
+        recipes.METHODS,
+        recipes.ON_A_ROBOT,
+        training.train,
+    )
+}
+
+
+def _agents(env_id: str | None) -> _Agents:
+    checks.choice("the env", env_id, _TASKS)
+    return _TASKS[str(env_id)]
+
+
+def load_policy(env: Env, source: str | os.PathLike[str] | None = None) -> Policy:
+    """A policy over the env's raw observations.
+
+    Args:
+        env: From `gym.make`. It is not reset, so a robot does not move.
+        source: None for the shipped weights, a baseline's name, a run folder or a policy file.
+    """
+    env_id = env.unwrapped.spec.id if env.unwrapped.spec else None
+    agents = _agents(env_id)
+    if isinstance(source, str) and source in agents.baselines:
+        return agents.baselines[source](env)
+    path = _SHIPPED / f"{env_id}.safetensors" if source is None else Path(source)
+    if source is not None and not path.exists():
+        raise InputError(f"{source} is neither a run folder nor one of the baselines: {', '.join(agents.baselines)}")
+    return agents.load(env, path / POLICY_FILE if path.is_dir() else path)
+
+
+def evaluate(
+    env_id: str,
+    source: str | os.PathLike[str] | None = None,
+    *,
+    episodes: int = 100,
+    seed: int = 0,
+    split: str = "test",
+    cell: object = None,
+    video: Path | None = None,
+) -> Iterator[Episode]:
+    """Plays `load_policy`'s policy for `source` on consecutive seeds, with the time limit that it needs."""
+    _agents(env_id)
+    checks.whole_number("episodes", episodes, 1, 10**6)
+    checks.whole_number("seed", seed, 0, 2**32 - 1)
+    make = partial(gym.make, env_id, split=split, cell=cell, render_mode="rgb_array")
+    policy = load_policy(make(), source)
+    with (
+        make(max_episode_steps=policy.max_steps) as env,
+        filming(env, video) if video else nullcontext(lambda: None) as watch,
+    ):
+        yield from play(env, policy, range(seed, seed + episodes), watch)
+
+
+def train(
+    env_id: str,
+    out: str | os.PathLike[str],
+    *,
+    method: str = "default",
+    seed: int = 0,
+    settings: Mapping[str, Any] | None = None,
+    cell: object = None,
+    workers: int | None = None,
+    progress: bool = True,
+    wandb: bool = False,
+) -> None:
+    """Trains a policy in the folder `out`, or resumes the run that the same call started there.
+
+    Args:
+        env_id: The task.
+        out: The run folder, which `load_policy` then takes.
+        method: The name of a recipe.
+        seed: In simulation it fixes the result.
+        settings: Values that replace the recipe's.
+        cell: A real cell to train on, from `twincell.real_robot.load_cell`.
+        workers: Processes that collect data in simulation; by default one a core.
+        progress: Whether to show progress bars.
+        wandb: Whether to log to Weights & Biases as well.
+    """
+    agents = _agents(env_id)
+    checks.choice("method", method, agents.methods)
+    checks.whole_number("seed", seed, 0, 2**32 - 1)
+    workers = checks.whole_number("workers", joblib.cpu_count() if workers is None else workers, 1, 1024)
+    recipe = _changed(agents.methods[method], {**(agents.on_a_robot if cell else {}), **(settings or {})})
+    config = {"env": env_id, "method": method, "seed": seed, "on_a_robot": bool(cell), **recipe.model_dump()}
+    threads = torch.get_num_threads()
+    # The networks are too small to gain from more threads, and with one the result is the same on any number of cores.
+    torch.set_num_threads(1)
+    try:
+        with gym.make(env_id, cell=cell) as env, open_run(Path(out), config, progress=progress, wandb=wandb) as run:
+            agents.train(run, env, recipe, seed, None if cell else workers)
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _changed(recipe: BaseModel, settings: Mapping[str, Any]) -> BaseModel:
+    for name in settings:
+        checks.choice("a setting's name", name, type(recipe).model_fields)
+    try:
+        return recipe.model_validate({**recipe.model_dump(), **settings})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        where = f"{problem['loc'][0]} = {problem['input']!r}" if problem["loc"] else "these settings"
+        raise InputError(f"cannot train with {where}: {problem['msg']}") from None

@@ -1,0 +1,20 @@
+"""How every command ends: a user's mistake is one line on standard error, and never a traceback."""
+
+import sys
+
+import typer
+
+from twincell.envs.errors import CellFault, InputError
+
+
+def run_command(app: typer.Typer) -> None:
+    """Runs `app` on the process's arguments, and exits."""
+    try:
+        sys.exit(app(standalone_mode=False))
+    except typer.TyperException as error:
+        problem = f"{error.format_message().rstrip('.')}; see --help"
+    except (InputError, OSError) as error:
+        problem = str(error)
+    except CellFault as fault:
+        problem = f"{type(fault).__name__}: {fault}"
+    sys.exit(f"error: {' '.join(problem.splitlines())}")

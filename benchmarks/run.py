@@ -1,0 +1,24 @@
+"""The main job: `python -m benchmarks.run [SUITE] [--out DIR]`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from twincell.benchmarks.command import run_command
+
+
+def benchmark(
+    suite: Annotated[str, typer.Argument(help="quick (minutes) or connector (about an hour).")] = "quick",
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="By default results/SUITE.")] = None,
+) -> None:
+    """Train and evaluate from nothing, and write report.html and results.json. The same command resumes."""
+    from twincell.benchmarks.suites import run_suite
+
+    run_suite(suite, out or Path("results", suite))
+
+
+if __name__ == "__main__":
+    app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+    app.command()(benchmark)
+    run_command(app)

@@ -1,0 +1,85 @@
+"""The `twincell` command. Each job imports what it needs when it runs, so that `--help` is quick."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from twincell.benchmarks.command import run_command
+from twincell.benchmarks.run import benchmark
+from twincell.cli import cell as cell_commands
+
+app = typer.Typer(
+    help="Train and evaluate manipulation policies, in simulation or on a UR5.",
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+EnvArgument = Annotated[str, typer.Argument(metavar="ENV", help="The task, such as ConnectorSearch-v0.")]
+CellOption = Annotated[Path | None, typer.Option(metavar="FILE", help="Use this real or virtual cell.")]
+
+
+@app.command()
+def train(
+    env: EnvArgument,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The run folder.")],
+    method: Annotated[str, typer.Option(help="default, afe or end-to-end.")] = "default",
+    seed: Annotated[int, typer.Option(help="In simulation it fixes the result.")] = 0,
+    cell: CellOption = None,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Change the recipe; may be repeated.")
+    ] = None,
+    workers: Annotated[int | None, typer.Option(help="Processes that collect data; by default one a core.")] = None,
+    wandb: Annotated[bool, typer.Option("--wandb", help="Log to Weights & Biases as well.")] = False,
+) -> None:
+    """Train a policy. The same command resumes."""
+    from twincell import agents
+
+    changes = {name.strip(): value for name, _, value in (setting.partition("=") for setting in settings or [])}
+    agents.train(env, out, method=method, seed=seed, settings=changes, cell=_load(cell), workers=workers, wandb=wandb)
+    print(f"Trained. To evaluate it, pass `--policy {out}` to `twincell eval {env}`.")
+
+
+@app.command("eval")
+def evaluate(
+    env: EnvArgument,
+    policy: Annotated[str | None, typer.Option(help="A run folder or a baseline; by default the shipped one.")] = None,
+    episodes: Annotated[int, typer.Option(help="How many to play.")] = 100,
+    seed: Annotated[int, typer.Option(help="Of the first episode.")] = 0,
+    split: Annotated[str, typer.Option(help="test, or validation for tuning.")] = "test",
+    cell: CellOption = None,
+    video: Annotated[Path | None, typer.Option(metavar="FILE", help="Film it, as MP4 or GIF.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON alone.")] = False,
+) -> None:
+    """Measure a policy's success rate."""
+    from twincell.agents import evaluation, progress, tasks
+
+    played: list[evaluation.Episode] = []
+    stream = tasks.evaluate(env, policy, episodes=episodes, seed=seed, split=split, cell=_load(cell), video=video)
+    try:
+        for episode in progress.track(stream, "Evaluating", episodes):
+            played.append(episode)
+    finally:
+        # Also after a fault or Ctrl-C, since episodes on a robot are dear.
+        if played:
+            summary = evaluation.summarize(played)
+            print(json.dumps(summary) if as_json else evaluation.describe(summary))
+
+
+app.command()(benchmark)
+app.add_typer(cell_commands.app, name="cell")
+
+
+def _load(path: Path | None) -> Any:
+    if path is None:
+        return None
+    from twincell.real_robot import load_cell
+
+    return load_cell(path)
+
+
+def main() -> None:
+    """The entry point."""
+    run_command(app)

@@ -1,0 +1,131 @@
+"""The image feature encoder (IFE): a 7-layer CNN, trained as a VAE."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from twincell.encoders.decoders import PixelDecoder, RegionDecoder
+from twincell.encoders.vae import VAE
+
+SIZE = 64  # pixels a side that the network sees
+_WIDTH = 16  # channels
+
+
+def to_planes(images: Tensor) -> Tensor:
+    """Takes a batch of colour (uint8, H×W×3) or depth (H×W or H×W×1) images to floats, C × `SIZE` × `SIZE`."""
+    planes = images.reshape(*images.shape[:3], -1).permute(0, 3, 1, 2)
+    planes = planes / 255 if images.dtype == torch.uint8 else planes.float().nan_to_num(0.0, 0.0, 0.0)
+    return planes if planes.shape[2:] == (SIZE, SIZE) else functional.adaptive_avg_pool2d(planes, SIZE)
+
+
+def _outlines(planes: Tensor) -> Tensor:
+    """Edge strength along both diagonals, and relative brightness: much the same whatever the parts' colours."""
+    log = (planes + 0.08).log().contiguous()
+    padded = functional.pad(log, (0, 1, 0, 1), mode="replicate")
+    falling = (padded[..., 1:, 1:] - log).abs().sum(1)
+    rising = (padded[..., 1:, :-1] - padded[..., :-1, 1:]).abs().sum(1)
+    brightness = log.mean(1)
+    brightness = brightness - brightness.mean((1, 2), keepdim=True)
+    return torch.stack([3 * falling.tanh(), 3 * rising.tanh(), 2 * brightness], dim=-1).permute(0, 3, 1, 2)
+
+
+class _Convolution(nn.Module):
+    """A 3×3 convolution whose weights are kept as a matrix, which is the form that the Muon optimiser takes."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(_WIDTH, 9 * _WIDTH) / math.sqrt(9 * _WIDTH))
+        self.bias = nn.Parameter(torch.zeros(_WIDTH))
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return functional.conv2d(maps, self.weight.view(_WIDTH, 3, 3, _WIDTH).permute(0, 3, 1, 2), self.bias, padding=1)
+
+
+class ImageEncoder(nn.Module):
+    """Five convolutions, whose last maps are each reduced to the place of their peak, then two dense layers.
+
+    Args:
+        latents: How many it gives.
+        channels: 3 for colour, 1 for depth.
+        rigid: Whether to look at outlines rather than colours.
+    """
+
+    mean: Tensor
+    spread: Tensor
+    grid: Tensor
+
+    def __init__(self, latents: int, channels: int, rigid: bool) -> None:
+        super().__init__()
+        self.latents, self.rigid = latents, rigid
+        self.patches = nn.Conv2d(3 if rigid else channels, _WIDTH, 4, stride=4)
+        self.convolutions = nn.ModuleList(_Convolution() for _ in range(4))
+        self.dense = nn.Linear((2 if rigid else 3) * _WIDTH, 64)
+        self.output = nn.Linear(64, 2 * latents)
+        with torch.no_grad():
+            # Sharp posteriors from the start, so that the decoder learns to use the latents before it can ignore them.
+            self.output.weight *= 0.1
+            self.output.bias[latents:] = -6.0
+        steps = torch.linspace(-4, 4, SIZE // 4)
+        self.register_buffer("grid", torch.cartesian_prod(steps, steps), persistent=False)
+        self.register_buffer("mean", torch.tensor(0.5))
+        self.register_buffer("spread", torch.tensor(0.25))
+
+    def hidden_matrices(self) -> list[nn.Parameter]:
+        """The weights between hidden layers."""
+        return [
+            weight for layer in (self.convolutions, self.dense) for weight in layer.parameters() if weight.ndim == 2
+        ]
+
+    def forward(self, images: Tensor) -> Tensor:
+        planes = to_planes(images)
+        maps = self.patches(_outlines(planes) if self.rigid else (planes - self.mean) / self.spread)
+        for convolution in self.convolutions:
+            maps = convolution(maps.relu_())
+        maps = maps.flatten(2)
+        features = (maps.softmax(-1) @ self.grid).flatten(1)
+        if not self.rigid:
+            features = torch.cat([features, maps.mean(-1)], dim=1)
+        result: Tensor = self.output(self.dense(features).relu_())
+        return result
+
+
+class ImageVAE(VAE):
+    """A VAE for colour or depth images of any size.
+
+    Args:
+        latents: How many it gives.
+        channels: 3 for colour, 1 for depth.
+        rigid: The images show a few plain parts that only slide, as in assembly. The latents then hold where the
+            parts are, and leave out their colours.
+    """
+
+    kind = "image"
+    encoder: ImageEncoder
+
+    def __init__(self, *, latents: int = 16, channels: int = 3, rigid: bool = False) -> None:
+        super().__init__()
+        self.settings = {"latents": latents, "channels": channels, "rigid": rigid}
+        self.encoder = ImageEncoder(latents, channels, rigid)
+        self.decoder = RegionDecoder(latents) if rigid else PixelDecoder(latents, channels)
+
+    def calibrate(self, samples: Tensor) -> None:
+        planes = to_planes(samples)
+        self.encoder.mean.copy_(planes.mean())
+        self.encoder.spread.copy_(planes.std().clamp(min=1e-3))
+
+    def surprise(self, latents: Tensor, samples: Tensor) -> Tensor:
+        target = self._target(samples)
+        error = (self.decoder(latents, target) - target).square().mean((1, 2, 3))
+        # A Gaussian whose width is fitted to each image, as if it had 400 independent pixels.
+        return 200 * (error + 1e-5).log()
+
+    @torch.no_grad()
+    def reconstruct(self, images: Tensor) -> Tensor:
+        """Decodes each image's mean latents, to 32×32×C floats: 0 to 1 for colour, metres for depth."""
+        planes: Tensor = self.decoder(self.posterior(images)[0], self._target(images))
+        return (planes * self.encoder.spread + self.encoder.mean).permute(0, 2, 3, 1)
+
+    def _target(self, images: Tensor) -> Tensor:
+        return (functional.avg_pool2d(to_planes(images), 2) - self.encoder.mean) / self.encoder.spread

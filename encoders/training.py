@@ -1,0 +1,131 @@
+"""Trains either VAE."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from torch.nn import functional
+
+from twincell.encoders.image import SIZE, ImageEncoder, ImageVAE, to_planes
+from twincell.encoders.vae import VAE
+from twincell.encoders.wrappers import find_image
+from twincell.envs import checks
+from twincell.envs.errors import InputError
+
+Metrics = dict[str, float]
+
+REPORT_EVERY = 50  # steps
+_LABEL_WEIGHT = 1500.0  # nats per unit of error: enough that the labels win over the prior
+
+
+def fit(
+    vae: VAE,
+    samples: np.ndarray,
+    steps: int,
+    *,
+    labels: np.ndarray | None = None,
+    batch: int = 32,
+    decoded: int = 32,
+) -> Iterator[Metrics]:
+    """Trains in place, from torch's global random stream, on a GPU if there is one.
+
+    Args:
+        vae: What to train.
+        samples: Its raw inputs.
+        steps: Gradient steps.
+        labels: Values of about unit size, one row a sample, that the first latents are trained to equal.
+        batch: Samples a step.
+        decoded: How many of them are reconstructed, which is the slow part.
+
+    Yields:
+        Every `REPORT_EVERY` steps, the mean losses and the standard deviation of the sampled latents.
+    """
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    data = torch.from_numpy(samples)
+    vae.calibrate(data[torch.randint(len(data), (256,))])
+    vae.to(device).train().requires_grad_(True)
+
+    # Muon reaches a given accuracy in about half the steps that Adam needs.
+    hidden = vae.encoder.hidden_matrices() if isinstance(vae.encoder, ImageEncoder) else []
+    others = [weight for weight in vae.parameters() if not any(weight is matrix for matrix in hidden)]
+    optimizers: list[torch.optim.Optimizer] = [torch.optim.Adam(others, 3e-3, betas=(0.9, 0.99), fused=True)]
+    if hidden:
+        optimizers.append(torch.optim.Muon(hidden, 0.02, weight_decay=0.02, momentum=0.9))
+    schedules = [
+        torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min(1, (step + 1) / 50, 1.5 * (1 - step / steps)))
+        for optimizer in optimizers
+    ]
+
+    recent: list[list[float]] = []
+    for step in range(1, steps + 1):
+        chosen = torch.randint(len(data), (batch,))
+        inputs = data[chosen].to(device)
+        mean, log_variance = vae.posterior(inputs)
+        latents = mean + torch.randn_like(mean) * (log_variance / 2).exp()
+        losses = {
+            "reconstruction": vae.surprise(latents[:decoded], inputs[:decoded]).mean(),
+            "divergence": (mean.square() + log_variance.exp() - 1 - log_variance).sum(1).mean() / 2,
+        }
+        if labels is not None:
+            wanted = torch.from_numpy(labels)[chosen].to(device)
+            losses["label"] = _LABEL_WEIGHT * functional.smooth_l1_loss(mean[:, : wanted.shape[1]], wanted, beta=0.02)
+        vae.zero_grad()
+        torch.autograd.backward(list(losses.values()))
+        for optimizer, schedule in zip(optimizers, schedules, strict=True):
+            optimizer.step()
+            schedule.step()
+
+        recent.append([*(loss.item() for loss in losses.values()), latents.std(0).mean().item()])
+        if step % REPORT_EVERY == 0 or step == steps:
+            yield {"step": step, **dict(zip([*losses, "latent_std"], np.mean(recent, 0).tolist(), strict=True))}
+            recent.clear()
+    vae.cpu().eval().requires_grad_(False)
+
+
+def train_image_vae(
+    env: gym.Env[Any, Any],
+    *,
+    key: str | None = None,
+    images: int = 4000,
+    steps: int = 2000,
+    latents: int = 16,
+    seed: int = 0,
+    report: Callable[[Metrics], object] = lambda metrics: None,
+) -> ImageVAE:
+    """Trains an image VAE on what any env shows under random actions.
+
+    Args:
+        env: Its observation is, or holds, a colour (uint8, H×W×3) or depth (H×W or H×W×1) image.
+        key: Which entry of a Dict observation; by default `image`, or failing that `depth`.
+        images: How many to collect.
+        steps: Gradient steps.
+        latents: How many the VAE gives.
+        seed: For the env, its actions and the training.
+        report: Called with the metrics of `fit`.
+    """
+    for name, value in {"images": images, "steps": steps, "latents": latents}.items():
+        checks.whole_number(name, value, 1, 10**6)
+    key, channels = find_image(env.observation_space, key)
+    env.action_space.seed(seed)
+    observation, done = env.reset(seed=seed)[0], False
+    # Shrunk as they arrive, so that memory does not grow with the camera's resolution.
+    samples = np.empty((images, SIZE, SIZE, channels), np.float32)
+    for index in range(images):
+        samples[index] = to_planes(torch.tensor(np.array([observation[key] if key else observation])))[0].permute(
+            1, 2, 0
+        )
+        if done:
+            observation, done = env.reset()[0], False
+        else:
+            observation, _, terminated, truncated, _ = env.step(env.action_space.sample())
+            done = terminated or truncated
+    if not samples.std(0).any():
+        raise InputError(f"all {images} images are the same, so there is nothing to learn; collect more")
+    with torch.random.fork_rng([]):
+        torch.manual_seed(seed)
+        vae = ImageVAE(latents=latents, channels=channels)
+        for metrics in fit(vae, samples, steps):
+            report(metrics)
+    return vae

@@ -1,0 +1,78 @@
+"""Observation wrappers that replace raw observations with a flat Box of a frozen VAE's mean latents.
+
+Each takes a `source`: a run folder, or None for the shipped weights. The single encoders also take a VAE's file.
+"""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from twincell.encoders.features import AssemblyEncoder
+from twincell.encoders.image import ImageVAE
+from twincell.encoders.series import SeriesVAE
+from twincell.encoders.vae import Source
+from twincell.envs.errors import InputError
+
+
+def find_image(space: gym.Space[Any], key: str | None) -> tuple[str | None, int]:
+    """The key of the image in a space (None if the space is itself the image), and its number of channels."""
+    if isinstance(space, spaces.Dict):
+        key = key or next((name for name in ("image", "depth") if name in space.spaces), None)
+        if key is None or key not in space.spaces:
+            raise InputError(f"key must name the image among {', '.join(space.spaces)}, not {key!r}")
+        space = space[key]
+    elif key is not None:
+        raise InputError(f"key is {key!r}, but the observation is not a Dict")
+    shape = space.shape or ()
+    if len(shape) < 2 or shape[2:] not in [(), (1,), (3,)]:
+        raise InputError(f"an image is height × width, with 1 or 3 channels last, and this observation is {space}")
+    return key, shape[2] if shape[2:] else 1
+
+
+class _Features(gym.ObservationWrapper[np.ndarray, Any, Any]):
+    def __init__(self, env: gym.Env[Any, Any], image: ImageVAE | None, series: SeriesVAE | None, key: str | None):
+        super().__init__(env)
+        space = env.observation_space
+        self._keys: dict[str, str | None] = {}
+        if image:
+            self._keys["image"], channels = find_image(space, key)
+            if channels != image.settings["channels"]:
+                raise InputError(
+                    f"this VAE takes images of {image.settings['channels']} channels and the env's have {channels}; "
+                    "train one for the env with train_image_vae"
+                )
+        if series:
+            if not (isinstance(space, spaces.Dict) and {"wrench", "velocity"} <= set(space.spaces)):
+                raise InputError(f"the time-series encoder needs wrench and velocity histories, which {space} lacks")
+            self._keys |= {"wrench": "wrench", "velocity": "velocity"}
+        self.encoder = AssemblyEncoder(image.encoder if image else None, series.encoder if series else None)
+        self.observation_space = self.encoder.space()
+
+    def observation(self, observation: Any) -> np.ndarray:
+        return self.encoder.encode({name: observation[key] if key else observation for name, key in self._keys.items()})
+
+
+class ImageFeatures(_Features, gym.utils.RecordConstructorArgs):
+    """The latents of any env's colour or depth image. `key` picks it from a Dict: by default `image`, or `depth`."""
+
+    def __init__(self, env: gym.Env[Any, Any], source: Source | None = None, key: str | None = None) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self, source=source, key=key)
+        super().__init__(env, ImageVAE.load(source), None, key)
+
+
+class SeriesFeatures(_Features, gym.utils.RecordConstructorArgs):
+    """The latents of the `wrench` and `velocity` histories."""
+
+    def __init__(self, env: gym.Env[Any, Any], source: Source | None = None) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self, source=source)
+        super().__init__(env, None, SeriesVAE.load(source), None)
+
+
+class AssemblyFeatures(_Features, gym.utils.RecordConstructorArgs):
+    """The image's latents, then the time series'."""
+
+    def __init__(self, env: gym.Env[Any, Any], source: Source | None = None) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self, source=source)
+        super().__init__(env, ImageVAE.load(source), SeriesVAE.load(source), None)
