@@ -136,8 +136,10 @@ class ControlLoop:
             )
 
 
-def move(controller: Controller, setpoint: Setpoint, tolerance: float = 5e-5) -> Reading:
+def move(controller: Controller, setpoint: Setpoint, tolerance: float = 5e-5, *, may_touch: bool = False) -> Reading:
     """Follows a setpoint until the tool is within `tolerance` (m) of its pose, and 0.1° of its orientation.
+
+    With `may_touch`, passing the force limit is no fault: it ends the motion with an `overloaded` reading.
 
     Raises:
         MotionFault: The setpoint's force limit was passed, or the tool came no closer for two seconds. It latches.
@@ -148,11 +150,11 @@ def move(controller: Controller, setpoint: Setpoint, tolerance: float = 5e-5) ->
         reading = controller.run(setpoint, chunk)
         gap = displacement(reading.pose, setpoint.pose)
         distance, angle = math.hypot(*gap[:3]), math.hypot(*gap[3:])
-        if reading.overloaded:
+        if reading.overloaded and not may_touch:
             raise controller.halt(
                 MotionFault(f"the tool met more than {setpoint.force_limit:g} N on its way; clear its path")
             )
-        if distance <= tolerance and angle <= math.radians(0.1):
+        if reading.overloaded or (distance <= tolerance and angle <= math.radians(0.1)):
             return reading
         remaining = distance + 0.1 * angle
         nearest, stalled = (remaining, 0) if remaining < nearest - tolerance else (nearest, stalled + chunk)

@@ -6,9 +6,14 @@ import gymnasium as gym
 from gymnasium.envs.registration import WrapperSpec
 
 CONNECTOR_SEARCH = "ConnectorSearch-v0"
+TOOL_SWEEP, TOOL_HAMMER = "ToolSweep-v0", "ToolHammer-v0"
 
 # Entry point and step limit. The entry points are strings so that registering loads no simulator.
-_TASKS = {CONNECTOR_SEARCH: ("twincell.envs.connector.env:ConnectorSearchEnv", 50)}
+_TASKS = {
+    CONNECTOR_SEARCH: ("twincell.envs.connector.env:ConnectorSearchEnv", 50),
+    TOOL_SWEEP: ("twincell.envs.tools.env:ToolSweepEnv", 2),
+    TOOL_HAMMER: ("twincell.envs.tools.env:ToolHammerEnv", 2),
+}
 ENV_IDS = tuple(_TASKS)
 
 

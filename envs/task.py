@@ -48,6 +48,13 @@ class TaskEnv(gym.Env[Observation, np.ndarray], Generic[SceneT]):
         self._running = False
         self._window: Any = None
 
+    @property
+    def scene(self) -> SceneT:
+        """The open scene. In simulation it holds the ground truth, for tests and privileged baselines."""
+        if self._scene is None:
+            raise gym.error.ResetNeeded("there is no scene yet; call reset() first")
+        return self._scene
+
     @abstractmethod
     def _open(self) -> SceneT:
         """Connects to the cell."""

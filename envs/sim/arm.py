@@ -19,8 +19,9 @@ from twincell.envs.sim.world import Box, Quaternion, World, pose_from_bullet
 # Our choices: the wrist and gripper as felt at the tool centre point. They ring at 18 Hz, damped to 0.43 of critical,
 # which one physics step per control period resolves.
 STIFFNESS = 20_000.0  # N/m
-_MASS, _DAMPING = 1.5, 150.0  # kg; N per m/s
+MASS, _DAMPING = 1.5, 150.0  # kg; N per m/s
 _TURNING = 0.02  # m²: the ratio of each angular constant to its linear one
+INERTIA = MASS * _TURNING  # kg·m²
 
 # A little above what a UR5e's own sensor shows while it presses on a part.
 FORCE_NOISE, TORQUE_NOISE = 0.16, 0.0065  # N and N·m, standard deviation of a sample
@@ -29,7 +30,13 @@ FORCE_BIAS, TORQUE_BIAS = 0.3, 0.01  # N and N·m, the most that remains after a
 
 @jit
 def _load(
-    command: Pose, velocity: Array, position: Vector, orientation: Quaternion, linear: Vector, angular: Vector
+    command: Pose,
+    velocity: Array,
+    position: Vector,
+    orientation: Quaternion,
+    linear: Vector,
+    angular: Vector,
+    weight: float,
 ) -> tuple[Array, Vector, Vector]:
     """The load that bends the wrist, in the tool frame; then the wrist's force and torque on the tool's body."""
     tool = pose_from_bullet(position, orientation)
@@ -38,21 +45,30 @@ def _load(
     for i in range(3):
         load[i] += _DAMPING * (linear[i] - velocity[i])
         load[3 + i] = _TURNING * (load[3 + i] + _DAMPING * (angular[i] - velocity[3 + i]))
-    return load, (-load[0], -load[1], -load[2]), (-load[3], -load[4], -load[5])
+    x, y, z = rotate(tool.T, (0.0, 0.0, weight))
+    return load, (x - load[0], y - load[1], z - load[2]), (-load[3], -load[4], -load[5])
 
 
 class SimArm:
-    """An `Arm` that carries a tool made of boxes (tool frame), starting at rest at `base_from_tool`.
+    """An `Arm` that starts at rest.
+
+    Args:
+        world: Where it works.
+        tool: Boxes (tool frame) to make its tool of; or the id of a body of `MASS` and `INERTIA`, already in place.
+        base_from_tool: Where it starts.
+        weight: The tool's (N), in a world with gravity.
 
     Attributes:
         body: PyBullet's id of the tool.
         load: The true wrench on the wrist, in the tool frame.
     """
 
-    def __init__(self, world: World, boxes: Sequence[Box], base_from_tool: Pose) -> None:
-        self._client = world.client
+    def __init__(self, world: World, tool: Sequence[Box] | int, base_from_tool: Pose, weight: float = 0.0) -> None:
+        self._client, self._weight = world.client, weight
         self._state = ArmState(base_from_tool.copy(), np.zeros(6))
-        self.body = world.add_body(boxes, base_from_tool, friction=1.0, mass=_MASS, inertia=_MASS * _TURNING)
+        if not isinstance(tool, int):
+            tool = world.add_body(tool, base_from_tool, friction=1.0, mass=MASS, inertia=INERTIA)
+        self.body = tool
         self.load = np.zeros(6)
         world.actuators.append(self._pull)
 
@@ -71,6 +87,7 @@ class SimArm:
             *self._state,
             *pybullet.getBasePositionAndOrientation(body, client),
             *pybullet.getBaseVelocity(body, client),
+            self._weight,
         )
         pybullet.applyExternalForce(body, -1, force, (0.0, 0.0, 0.0), pybullet.LINK_FRAME, client)
         pybullet.applyExternalTorque(body, -1, torque, pybullet.LINK_FRAME, client)

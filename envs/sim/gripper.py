@@ -6,7 +6,7 @@ from twincell.envs.devices import GripperState
 from twincell.envs.sim.world import World
 
 STROKE = 0.085  # m: a Robotiq 2F-85's
-_SPEED = 0.15  # m/s: its fastest
+SPEED = 0.15  # m/s: its fastest
 
 
 class SimGripper:
@@ -43,5 +43,5 @@ class SimGripper:
         return min(STROKE, max(self.goal, self.part))
 
     def _travel(self) -> None:
-        gap, step = self._end() - self._width, _SPEED * self._world.timestep
+        gap, step = self._end() - self._width, SPEED * self._world.timestep
         self._width = self._end() if abs(gap) <= step else self._width + math.copysign(step, gap)

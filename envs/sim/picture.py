@@ -31,9 +31,10 @@ _SHADOW_HEIGHT = 0.0001  # m above the table: enough for the depth buffer to tel
 
 
 class CellPicture:
-    """A UR5 with a force sensor and a gripper, on a table, among a task's own `props`."""
+    """A UR5 with a force sensor and a gripper, on a table, among a task's own `props`, seen from `view`."""
 
-    def __init__(self, props: Sequence[Mesh]) -> None:
+    def __init__(self, props: Sequence[Mesh], table: Mesh = _TABLE, view: Pose = _VIEW) -> None:
+        self._view = view
         solids = [*props, *arm_model.meshes(), *gripper_model.meshes()]
         # A shadow is its solid flattened along the light. With no normals it takes only the ambient light.
         shadows = [replace(m, normals=0 * m.normals, colors=np.ones_like(m.colors), texture=None) for m in solids]
@@ -41,7 +42,7 @@ class CellPicture:
         self._flatten[:3, 2] -= np.divide(_LIGHT.direction, _LIGHT.direction[2])
         self._flatten[2, 3] = _SHADOW_HEIGHT
         # One for each size of picture, since a renderer keeps its buffers.
-        self._overview, self._close_up = (Renderer([*solids, *shadows, _TABLE]) for _ in range(2))
+        self._overview, self._close_up = (Renderer([*solids, *shadows, table]) for _ in range(2))
 
     def arrange(
         self, base_from_flange: Pose, pads: tuple[float, float], poses: ArrayLike, tints: ArrayLike, table: Vector
@@ -72,7 +73,7 @@ class CellPicture:
 
     def draw(self, insets: dict[str, Image]) -> Image:
         """The whole cell at 640×480, with up to two square images down its right side, under their captions."""
-        picture = self._overview.render(_LENS, _VIEW).color
+        picture = self._overview.render(_LENS, self._view).color
         left = _LENS.width - _MARGIN - INSET
         for index, (caption, image) in enumerate(insets.items()):
             top = (index + 1) * (_MARGIN + _CAPTION) + index * INSET

@@ -1,11 +1,13 @@
 """A private PyBullet simulation."""
 
+import math
 import weakref
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pybullet
+from numpy.typing import ArrayLike
 
 from twincell.envs.control import PERIOD
 from twincell.envs.geometry import Pose, Vector, norm, to_vector
@@ -52,6 +54,7 @@ class World:
         client: PyBullet's id for this simulation.
         timestep: Seconds per physics step.
         actuators: Called before each physics step, to apply forces.
+        observers: Called after each control period.
     """
 
     def __init__(self, substeps: int = 1) -> None:
@@ -59,12 +62,14 @@ class World:
         self.close = weakref.finalize(self, pybullet.disconnect, self.client)
         self.timestep = PERIOD / substeps
         self.actuators: list[Callable[[], None]] = []
+        self.observers: list[Callable[[], None]] = []
         self._substeps = range(substeps)
         self.clear()
 
     def clear(self) -> None:
         """Removes everything, so that what follows does not depend on what came before."""
         self.actuators.clear()
+        self.observers.clear()
         pybullet.resetSimulation(physicsClientId=self.client)
         pybullet.setPhysicsEngineParameter(
             fixedTimeStep=self.timestep,
@@ -88,12 +93,20 @@ class World:
             mass: kg; 0 fixes the body in place.
             inertia: kg·m², about every axis.
         """
-        shape = pybullet.createCollisionShapeArray(
+        return self.add_shape(self.box_shape(boxes), pose, friction=friction, mass=mass, moments=[inertia] * 3)
+
+    def box_shape(self, boxes: Sequence[Box]) -> int:
+        """The id of a collision shape made of boxes."""
+        shape: int = pybullet.createCollisionShapeArray(
             [pybullet.GEOM_BOX] * len(boxes),
             halfExtents=[[side / 2 for side in box.size] for box in boxes],
             collisionFramePositions=[box.center for box in boxes],
             physicsClientId=self.client,
         )
+        return shape
+
+    def add_shape(self, shape: int, pose: Pose, *, friction: float, mass: float, moments: ArrayLike) -> int:
+        """`add_body` for any collision shape, with the moments of inertia (kg·m²) about its three axes."""
         position, orientation = pose_to_bullet(pose)
         # A plain rigid body steps several times faster than PyBullet's default, a multibody with no joints.
         body: int = pybullet.createMultiBody(
@@ -103,7 +116,7 @@ class World:
             body,
             -1,
             mass=mass,
-            localInertiaDiagonal=[inertia] * 3,
+            localInertiaDiagonal=np.asarray(moments).tolist(),
             lateralFriction=friction,
             linearDamping=0.0,
             angularDamping=0.0,
@@ -111,6 +124,32 @@ class World:
             physicsClientId=self.client,
         )
         return body
+
+    def add_sliders(
+        self, shape: int, mass: float, sliders: Sequence[int], slider_mass: float, axes: Sequence[Vector]
+    ) -> int:
+        """Adds a body at the origin, with shapes that slide along axes of its own, and returns its id."""
+        count = len(sliders)
+        origins, upright = [(0, 0, 0)] * count, [(0, 0, 0, 1)] * count
+        body: int = pybullet.createMultiBody(
+            mass, shape,
+            linkMasses=[slider_mass] * count, linkCollisionShapeIndices=sliders, linkVisualShapeIndices=[-1] * count,
+            linkPositions=origins, linkOrientations=upright,
+            linkInertialFramePositions=origins, linkInertialFrameOrientations=upright,
+            linkParentIndices=[0] * count, linkJointTypes=[pybullet.JOINT_PRISMATIC] * count, linkJointAxis=axes,
+            physicsClientId=self.client,
+        )  # fmt: skip
+        pybullet.changeDynamics(body, -1, linearDamping=0.0, angularDamping=0.0, physicsClientId=self.client)
+        return body
+
+    def are_near(self, body: int, other: int, distance: float) -> bool:
+        """Whether two bodies are within a distance (m) of each other."""
+        return bool(pybullet.getClosestPoints(body, other, distance, physicsClientId=self.client))
+
+    def is_still(self, body: int) -> bool:
+        """Whether a body moves at under 3 mm/s and turns at under 0.05 rad/s."""
+        linear, angular = pybullet.getBaseVelocity(body, self.client)
+        return math.hypot(*linear) < 0.003 and math.hypot(*angular) < 0.05
 
     def pose_of(self, body: int) -> Pose:
         """`base_from_body`."""
@@ -121,3 +160,5 @@ class World:
             for actuate in self.actuators:
                 actuate()
             pybullet.stepSimulation(self.client)
+        for observe in self.observers:
+            observe()

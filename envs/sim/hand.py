@@ -1,0 +1,86 @@
+"""A simulated parallel gripper whose fingers are bodies, so that friction alone holds what they close on."""
+
+from collections.abc import Mapping
+
+import pybullet
+
+from twincell.envs.control import RATE
+from twincell.envs.devices import GripperState
+from twincell.envs.geometry import Pose
+from twincell.envs.sim.arm import INERTIA, MASS, SimArm
+from twincell.envs.sim.gripper import SPEED, STROKE
+from twincell.envs.sim.world import Box, World, pose_to_bullet
+
+PAD = (0.008, 0.022, 0.06)  # m along the tool's axes; the fingers close along x
+_PALM = Box((0.12, 0.075, 0.09), (0.0, 0.0, -PAD[2] - 0.045))
+# A geared finger feels this heavy. A light one would also keep the solver from building up the squeeze within a step.
+_FINGER_MASS = 0.4  # kg
+_SPINNING_FRICTION = 0.01  # m: a rubber pad resists twisting, without which tools pivot out of any off-centre grasp
+_STOPPED_SPEED, _STOPPED_TICKS = 0.01, 4  # m/s of the gap
+_BLOCKED = 0.003  # m short of the goal
+
+
+class SimHand:
+    """A `Gripper` on a `SimArm`, whose tool centre point lies between the fingertips. It starts open and at rest.
+
+    Attributes:
+        body: PyBullet's id.
+        arm: What carries it.
+    """
+
+    def __init__(self, world: World, base_from_tool: Pose) -> None:
+        self._world, client = world, world.client
+        fingers = [world.box_shape([Box(PAD, (side * PAD[0] / 2, 0.0, -PAD[2] / 2))]) for side in (-1, 1)]
+        palm = world.box_shape([_PALM])
+        self.body = body = world.add_sliders(palm, MASS - 2 * _FINGER_MASS, fingers, _FINGER_MASS, [(-1, 0, 0), (1, 0, 0)])
+        pybullet.changeDynamics(body, -1, localInertiaDiagonal=[INERTIA] * 3, physicsClientId=client)
+        for finger in (0, 1):
+            pybullet.resetJointState(body, finger, STROKE / 2, physicsClientId=client)
+            pybullet.changeDynamics(
+                body, finger, lateralFriction=1.0, spinningFriction=_SPINNING_FRICTION, frictionAnchor=1,
+                physicsClientId=client,
+            )  # fmt: skip
+        # One motor drives both fingers, which keeps a grasp centred.
+        gear = pybullet.createConstraint(
+            body, 0, body, 1, pybullet.JOINT_GEAR, (1, 0, 0), (0, 0, 0), (0, 0, 0), physicsClientId=client
+        )
+        pybullet.changeConstraint(gear, gearRatio=-1, erp=0.2, maxForce=2000, physicsClientId=client)
+        pybullet.resetBasePositionAndOrientation(body, *pose_to_bullet(base_from_tool), client)
+        self.arm = SimArm(world, body, base_from_tool, weight=9.81 * MASS)
+        self.start(STROKE, 40.0)
+
+    def start(self, width: float, force: float) -> None:
+        """Like `move`, without waiting."""
+        self._goal = min(width, STROKE)
+        for finger in (0, 1):
+            pybullet.setJointMotorControl2(
+                self.body, finger, pybullet.POSITION_CONTROL, self._goal / 2,
+                force=force, positionGain=0.3, maxVelocity=SPEED / 2, physicsClientId=self._world.client,
+            )  # fmt: skip
+
+    def move(self, width: float, force: float) -> None:
+        self.start(width, force)
+        gap, still = self.width(), 0
+        for _ in range(2 * RATE):
+            self._world.wait()
+            gap, before = self.width(), gap
+            still = still + 1 if abs(gap - before) * RATE < _STOPPED_SPEED else 0
+            if still == _STOPPED_TICKS:
+                return
+
+    def width(self) -> float:
+        """The gap between the pads (m)."""
+        left, right = pybullet.getJointStates(self.body, (0, 1), self._world.client)
+        return float(left[0] + right[0])
+
+    def state(self) -> GripperState:
+        width = self.width()
+        return GripperState(width, holding=width > self._goal + _BLOCKED)
+
+    def place(self, base_from_tool: Pose, bodies: Mapping[int, Pose]) -> None:
+        """Puts the arm somewhere at once, at rest, with bodies (its own among them) at their `tool_from_body`."""
+        self.arm.servo(base_from_tool)
+        self.arm.stop()
+        for body, tool_from_body in bodies.items():
+            position, orientation = pose_to_bullet(base_from_tool @ tool_from_body)
+            pybullet.resetBasePositionAndOrientation(body, position, orientation, self._world.client)

@@ -1,0 +1,179 @@
+"""`ToolSweep-v0` and `ToolHammer-v0`: grasp a tool from a depth map, then make one stroke with it."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterable
+from typing import Any, ClassVar
+
+import numpy as np
+from gymnasium import spaces
+
+from twincell.envs import checks
+from twincell.envs.control import Limits, Setpoint
+from twincell.envs.controller import Reading, move
+from twincell.envs.errors import InputError
+from twincell.envs.geometry import Array, Pose, displacement, from_vector, invert
+from twincell.envs.task import Info, Observation, TaskEnv
+from twincell.envs.tools import depth_map, spec
+from twincell.envs.tools.scene import Job, ToolCell, ToolScene
+from twincell.envs.tools.simulation import SimulatedToolCell
+from twincell.envs.tools.spec import GRASPS, Places, frame_at, gripper_at, place_of, raised
+
+LOWERING_SPEED, TOUCH_FORCE = 0.04, 15.0  # m/s and N: slow enough to stop on whatever is in the way
+_LIFT, _LIFT_SPEED = 0.05, 0.25  # m, m/s
+_SWEEP_SPEED = 0.3  # m/s
+_TOLERANCE = 0.0005  # m
+_GRASP_REWARD = 0.1  # beside 1 for the task
+_NOTHING = np.zeros((0, 3))
+
+
+def stays_inside(limits: Limits, start: Pose, end: Pose, held: Array) -> bool:
+    """Whether the tool centre point and all it holds (n × 3, tool frame) stay in the workspace on a straight move."""
+    step = displacement(start, end)
+    points = np.vstack([np.zeros(3), held]).T
+    # Every 5° of a turn, between which the longest tool strays less than half a millimetre.
+    for share in np.linspace(0, 1, 2 + int(math.hypot(*step[3:]) / math.radians(5))):
+        pose = start @ from_vector(share * step)
+        places = (pose[:3, :3] @ points).T + pose[:3, 3]
+        if (places < limits.low).any() or (places > limits.high).any():
+            return False
+    return True
+
+
+class ToolEnv(TaskEnv[ToolScene]):
+    """Two steps: a grasp, then the start of a stroke. See `docs/tool-tasks.md`.
+
+    Args:
+        cell: A real cell, from `twincell.real_robot.load_cell`. Without one, the task is simulated.
+        render_mode: `"rgb_array"`, `"human"` or None.
+        image_size: Pixels along each side of the depth map, which always spans `MAP_SPAN`.
+        randomize: Whether the simulation varies the camera and adds sensor noise. Tools and targets always vary.
+        split: `"train"`, `"validation"` or `"test"`.
+
+    Attributes:
+        job: Which task this is.
+        strokes: The places, in the target frame, that the second action spans.
+    """
+
+    metadata: dict[str, Any] = {**TaskEnv.metadata, "render_fps": 2}  # noqa: RUF012
+    job: ClassVar[Job]
+    strokes: ClassVar[Places]
+
+    def __init__(
+        self,
+        *,
+        cell: ToolCell | None = None,
+        render_mode: str | None = None,
+        image_size: int = spec.MAP_SIZE,
+        randomize: bool = True,
+        split: str = "train",
+    ) -> None:
+        super().__init__(render_mode, split)
+        checks.choice("randomize", randomize, [True, False])
+        if cell is not None and not isinstance(cell, ToolCell):
+            raise InputError(f"cell must come from twincell.real_robot.load_cell(path), not be {cell!r}")
+        self._cell = cell or SimulatedToolCell(randomize=randomize)
+        self._size = size = checks.whole_number("image_size", image_size, 32, 1024)
+        reach = np.array([2.0, 2.0, 2.0, math.pi], np.float32)
+        self.action_space = spaces.Box(-1.0, 1.0, (4,), np.float32)
+        self.observation_space = spaces.Dict(
+            depth=spaces.Box(0.0, spec.TABLE_DEPTH, (size, size), np.float32),
+            target=spaces.Box(-reach, reach),
+            grasp=spaces.Box(-reach, reach),
+            stage=spaces.Box(0.0, 1.0, (1,), np.float32),
+        )
+
+    @abstractmethod
+    def _stroke_end(self, scene: ToolScene, start: Array) -> Array | None:
+        """Where a stroke ends, or None if it starts too close to the target. Both places are in the target frame."""
+
+    def _open(self) -> ToolScene:
+        return self._cell.open_tools(self.job, self._size)
+
+    def _begin(self, scene: ToolScene, rng: np.random.Generator, options: Info) -> tuple[Observation, Info]:
+        if options:
+            raise InputError(f"the tool tasks take no options, but were given {', '.join(map(repr, options))}")
+        self._depth, self._target, info = scene.arrange(rng)
+        self._grasp, self._held, self._grasped = np.zeros(4), _NOTHING, False
+        return self._observe(), info
+
+    def _act(self, scene: ToolScene, action: Array) -> tuple[Observation, float, bool, Info]:
+        if self._grasped:
+            failure = self._make_stroke(scene, self.strokes.place(action))
+            reward, terminated, success = float(not failure), True, not failure
+        else:
+            failure = self._pick_up(scene, GRASPS.place(action))
+            self._grasped = not failure
+            reward, terminated, success = _GRASP_REWARD * self._grasped, not self._grasped, False
+        info: Info = {"grasp_success": self._grasped, "is_success": success}
+        if failure:
+            info["failure"] = failure
+        return self._observe(), reward, terminated, info
+
+    def _pick_up(self, scene: ToolScene, grasp: Array) -> str | None:
+        """Returns the failure's name, if there is one."""
+        pose = scene.base_from_map @ gripper_at(grasp)
+        tool_from_map = invert(gripper_at(grasp))
+        held = depth_map.bounds(self._depth) @ tool_from_map[:3, :3].T + tool_from_map[:3, 3]
+        lifted = raised(pose, _LIFT)
+        if not (self._allows(scene, [lifted], held) and self._allows(scene, [pose]) and scene.approach(pose, _NOTHING)):
+            return "out_of_bounds"
+        reading = self._move(scene, pose, LOWERING_SPEED, TOUCH_FORCE)
+        self._grasp = place_of(invert(scene.base_from_map) @ reading.pose)
+        if reading.overloaded:
+            return "gripper_collision"
+        scene.gripper.move(0.0, spec.GRIP_FORCE)
+        if scene.gripper.state().holding is False:
+            return "missed"
+        self._held = held
+        stuck = self._move(scene, lifted, _LIFT_SPEED, spec.STROKE_FORCE).overloaded
+        return "dropped" if stuck or not scene.is_holding() else None
+
+    def _make_stroke(self, scene: ToolScene, start: Array) -> str | None:
+        """Returns the failure's name, if there is one."""
+        end = self._stroke_end(scene, start)
+        if end is None:
+            return "too_close"
+        base_from_target = scene.base_from_map @ frame_at(self._target)
+        first, last = base_from_target @ gripper_at(start), base_from_target @ gripper_at(end)
+        if not (self._allows(scene, [first, last], self._held) and scene.approach(first, self._held)):
+            return "out_of_bounds"
+        if self._move(scene, first, LOWERING_SPEED, TOUCH_FORCE).overloaded or scene.has_touched():
+            return "early_touch"
+        self._move(scene, last, _SWEEP_SPEED, spec.STROKE_FORCE)
+        return "dropped" if scene.gripper.state().holding is False else scene.judge()
+
+    def _allows(self, scene: ToolScene, poses: Iterable[Pose], held: Array = _NOTHING) -> bool:
+        """Whether the arm may be at a pose, or may move straight between two."""
+        path = list(poses)
+        return stays_inside(scene.limits, path[0], path[-1], held) and all(map(scene.reaches, path))
+
+    def _move(self, scene: ToolScene, pose: Pose, speed: float, force_limit: float) -> Reading:
+        setpoint = Setpoint(pose=pose, speed=speed, force_limit=force_limit, held=self._held)
+        return move(scene.controller, setpoint, _TOLERANCE, may_touch=True)
+
+    def _observe(self) -> Observation:
+        return {
+            "depth": self._depth.copy(),
+            "target": self._target.astype(np.float32),
+            "grasp": self._grasp.astype(np.float32),
+            "stage": np.array([self._grasped], np.float32),
+        }
+
+
+class ToolSweepEnv(ToolEnv):
+    """Push two cans off the table. The gripper stops short of them, so the tool must reach."""
+
+    job, strokes = "sweep", spec.SWEEPS
+
+    def _stroke_end(self, scene: ToolScene, start: Array) -> Array | None:
+        return np.array([max(start[0], scene.edge - spec.SWEEP_STOP - self._target[0]), *start[1:]])
+
+
+class ToolHammerEnv(ToolEnv):
+    """Drive a peg in with the tool's head, by a swing of the wrist."""
+
+    job, strokes = "hammer", spec.SWINGS
+
+    def _stroke_end(self, scene: ToolScene, start: Array) -> Array | None:
+        return np.add(start, (0.0, 0.0, 0.0, spec.SWING)) if math.hypot(*start[:2]) >= spec.PEG_DISTANCE else None

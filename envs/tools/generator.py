@@ -1,0 +1,77 @@
+"""Procedural tools: a handle and a head, joined as a T, an L or an X.
+
+The ranges are those of the TOG-Net authors' generator, widened to cover real hand tools.
+"""
+
+import math
+
+import numpy as np
+
+from twincell.envs.geometry import Array, make_pose
+from twincell.envs.tools.shapes import Part, Tool
+
+LAYOUTS = ("T", "L", "X")
+
+HANDLE_LENGTH, HANDLE_THICKNESS = (0.18, 0.38), (0.02, 0.05)  # m
+HEAD_LENGTH, HEAD_THICKNESS = (0.1, 0.2), (0.025, 0.06)  # m
+LONGEST = 0.42  # m along the handle, with the head
+MASS, FRICTION = (0.3, 1.2), (0.3, 1.0)
+_HEAD_SHARE = 0.8  # of the handle's length at most: otherwise no camera could tell which bar is the head
+_HEAD_DENSITY = (1.0, 3.0)  # times the handle's
+_SKEW = math.radians(27)  # of the head, either way from square
+_BEND = math.radians(10)  # either way, at the middle of an irregular bar
+
+_SQUARE = np.array([(-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5)])
+
+
+def random_tool(rng: np.random.Generator, layout: str | None = None) -> Tool:
+    """Draws a tool. Half are made of boxes and cylinders, and half of irregular convex parts."""
+    layout = layout or LAYOUTS[rng.integers(len(LAYOUTS))]
+    bar = _irregular_bar if rng.random() < 0.5 else _primitive_bar
+    while True:
+        length = rng.uniform(*HANDLE_LENGTH)
+        head_length = rng.uniform(HEAD_LENGTH[0], min(HEAD_LENGTH[1], _HEAD_SHARE * length))
+        section = rng.uniform(*HANDLE_THICKNESS, 2)
+        handle, head = bar(rng, length, section), bar(rng, head_length, rng.uniform(*HEAD_THICKNESS, 2))
+
+        along = length * (rng.uniform(-0.3, 0.3) if layout == "X" else 0.5)
+        # At 0.5 the head's end is flush with the handle's side.
+        across = rng.choice([-1, 1]) * rng.uniform(*((0.3, 0.5) if layout == "L" else (0.0, 0.3)))
+        joint = make_pose((along, 0.0, 0.0), (0.0, 0.0, math.pi / 2 + rng.uniform(-_SKEW, _SKEW)))
+        pose = joint @ make_pose((across * (head_length - section[0]), 0.0, 0.0))
+        head = [points @ pose[:3, :3].T + pose[:3, 3] for points in head]
+        if np.ptp(np.concatenate(head + handle)[:, 0]) <= LONGEST:
+            break
+    density = rng.uniform(*_HEAD_DENSITY)
+    parts = [Part.around(points, head=True, density=density) for points in head]
+    parts += [Part.around(points, head=False) for points in handle]
+    return Tool(parts=parts, mass=rng.uniform(*MASS), friction=rng.uniform(*FRICTION), layout=layout)
+
+
+def _ring(x: float, outline: Array) -> Array:
+    return np.column_stack([np.full(len(outline), x), outline])
+
+
+def _polygon(angles: Array) -> Array:
+    return np.column_stack([np.cos(angles), np.sin(angles)]) / 2
+
+
+def _primitive_bar(rng: np.random.Generator, length: float, section: Array) -> list[Array]:
+    """The corners of a box or a twelve-sided cylinder along x."""
+    outline = _SQUARE * section if rng.random() < 0.5 else _polygon((np.arange(12) + 0.5) * math.tau / 12) * section[0]
+    return [np.concatenate([_ring(-length / 2, outline), _ring(length / 2, outline)])]
+
+
+def _irregular_bar(rng: np.random.Generator, length: float, section: Array) -> list[Array]:
+    """The corners of two tapered, lumpy parts that meet at the origin at a slight bend."""
+
+    def outline(scale: float | Array) -> Array:
+        return _polygon((np.arange(8) + 0.5 + rng.uniform(-0.3, 0.3, 8)) * math.tau / 8) * section * scale * 1.08
+
+    middle = _ring(0.0, outline(rng.uniform(0.85, 1.0)))
+    halves = []
+    for side, bend in ((-1, rng.uniform(-_BEND, _BEND)), (1, 0.0)):
+        end = _ring(side * length / 2, outline(rng.uniform(0.6, 1.0, 2)))
+        end[:, 0] -= side * rng.uniform(0, 0.004, len(end))
+        halves.append(np.concatenate([middle, end @ make_pose(rotation=(0.0, 0.0, bend))[:3, :3].T]))
+    return halves

@@ -1,0 +1,86 @@
+"""What the tool tasks need from a world."""
+
+from typing import Literal, NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+
+from twincell.envs.control import Limits
+from twincell.envs.controller import Controller
+from twincell.envs.devices import Gripper
+from twincell.envs.geometry import Array, Pose
+from twincell.envs.task import Info, Scene
+from twincell.envs.tools.depth_map import Depth
+
+Job = Literal["sweep", "hammer"]
+
+
+class Arrangement(NamedTuple):
+    """An episode as the cell's camera sees it.
+
+    Attributes:
+        depth: The top-down map of the tool.
+        target: The place of the target frame in the map frame.
+        info: What only this world knows, for `reset` to pass on.
+    """
+
+    depth: Depth
+    target: Array
+    info: Info
+
+
+class ToolScene(Scene, Protocol):
+    """A parallel gripper, whose fingertips are the tool centre point; a tool on a table; and cans or a peg."""
+
+    @property
+    def controller(self) -> Controller:
+        """The arm, as of the last `approach`."""
+
+    @property
+    def gripper(self) -> Gripper:
+        """The gripper, as of the last `arrange`."""
+
+    @property
+    def base_from_map(self) -> Pose:
+        """Where tools are laid."""
+
+    @property
+    def edge(self) -> float:
+        """The map's x at the table's edge (m)."""
+
+    @property
+    def limits(self) -> Limits:
+        """The cell's."""
+
+    def reaches(self, base_from_tool: Pose) -> bool:
+        """Whether the arm can take a pose."""
+
+    def arrange(self, rng: np.random.Generator) -> Arrangement:
+        """Lays out a new tool and the target, and leaves the gripper open and out of the way."""
+
+    def approach(self, base_from_tool: Pose, held: Array) -> bool:
+        """Brings the gripper to rest at or above a pose, touching nothing, and tares the force sensor.
+
+        Args:
+            base_from_tool: The task lowers the gripper the rest of the way to it.
+            held: Points (n × 3, tool frame) that bound what the gripper holds.
+
+        Returns:
+            False, without moving, if no way there stays inside the cell's limits.
+        """
+
+    def is_holding(self) -> bool:
+        """Whether the gripper has the tool, and has it off the table."""
+
+    def has_touched(self) -> bool:
+        """Whether the target is known to have been touched."""
+
+    def judge(self) -> str | None:
+        """After the stroke: None if the target is where it should be, and otherwise the failure's name."""
+
+
+@runtime_checkable
+class ToolCell(Protocol):
+    """Plain data that describes a cell, simulated or real."""
+
+    def open_tools(self, job: Job, map_size: int) -> ToolScene:
+        """Connects to the cell."""

@@ -1,0 +1,156 @@
+"""What the simulated tool is used on: two cans near the table's edge, or a peg in a post."""
+
+import math
+from collections.abc import Callable
+from typing import ClassVar, Protocol
+
+import numpy as np
+import pybullet
+
+from twincell.envs.control import RATE
+from twincell.envs.geometry import Array, Pose, invert, make_pose
+from twincell.envs.render import mesh
+from twincell.envs.render.mesh import Mesh
+from twincell.envs.sim.world import Box, World, pose_to_bullet
+from twincell.envs.tools.shapes import Tool
+from twincell.envs.tools.spec import CAN_HEIGHT, CAN_RADIUS, PEG_DRIVEN, PEG_PROUD, PEG_SIDE, frame_at
+
+EDGE = 0.48  # m: the map's x at the table's edge
+
+_CAN_MASS, _CAN_FRICTION = 0.35, 0.45  # kg: a full drinks can
+_FALLEN = 0.03  # m that a can past the edge has dropped, after which nothing brings it back
+
+PEG_RESISTANCE = 20.0  # N
+POST = Box((0.08, 0.06, 0.18), (PEG_PROUD + 0.04, 0.0, -0.06))  # target frame; its foot is sunk in the table
+_PEG = Box((PEG_PROUD + 0.02, PEG_SIDE, PEG_SIDE), (PEG_PROUD / 2 + 0.01, 0.0, 0.0))
+_PEG_MASS, _PEG_FRICTION = 0.1, 0.5
+_ON_HEAD = 0.003  # m from the head within which a contact is the head's: PyBullet pads each part by a millimetre
+
+
+class Target(Protocol):
+    """A target of one episode. It has no bodies, and costs nothing to simulate, until `build`.
+
+    Attributes:
+        meshes: What it looks like.
+        place: Of the target frame, in the map frame.
+        bodies: PyBullet's ids.
+    """
+
+    meshes: ClassVar[list[Mesh]]
+    place: Array
+    bodies: list[int]
+
+    def build(self, world: World) -> None:
+        """Adds its bodies."""
+
+    def poses(self) -> list[Pose]:
+        """`base_from_mesh` for each of `meshes`."""
+
+    def feel(self, tool: Tool, shape_pose: Callable[[], Pose], point: Array) -> None:
+        """Is told of each point (base frame) at which the tool presses on it."""
+
+    def outcome(self) -> str | None:
+        """None if the job is done, or else the failure's name. It lets time pass until that is settled."""
+
+
+def _can_mesh(color: tuple[float, float, float]) -> Mesh:
+    top = CAN_HEIGHT / 2
+    return mesh.merge(
+        [
+            mesh.cylinder(CAN_RADIUS, -top, top - 0.004, color, 16),
+            mesh.cylinder(CAN_RADIUS - 0.002, top - 0.004, top, (0.85, 0.86, 0.88), 16),
+        ]
+    )
+
+
+class Cans:
+    """Two cans side by side, 8 to 12 cm apart, and each 4.5 to 7.5 cm from the edge.
+
+    Attributes:
+        feet: Where they stood at the start (2 × 2, map frame).
+    """
+
+    meshes: ClassVar[list[Mesh]] = [_can_mesh((0.8, 0.15, 0.15)), _can_mesh((0.15, 0.55, 0.3))]
+
+    def __init__(self, rng: np.random.Generator, base_from_map: Pose) -> None:
+        across = rng.uniform(-0.05, 0.05) + rng.uniform(0.08, 0.12) * np.array([-0.5, 0.5])
+        self.feet = np.column_stack([EDGE - rng.uniform(0.045, 0.075, 2), across])
+        self.place = np.array([*self.feet.mean(axis=0), 0.0, 0.0])
+        self.bodies: list[int] = []
+        self._starts = [base_from_map @ make_pose((x, y, CAN_HEIGHT / 2)) for x, y in self.feet]
+        self._map_from_base = invert(base_from_map)
+
+    def build(self, world: World) -> None:
+        self._world = world
+        shape = pybullet.createCollisionShape(
+            pybullet.GEOM_CYLINDER, radius=CAN_RADIUS, height=CAN_HEIGHT, physicsClientId=world.client
+        )
+        across, along = CAN_RADIUS**2 / 4 + CAN_HEIGHT**2 / 12, CAN_RADIUS**2 / 2
+        moments = _CAN_MASS * np.array([across, across, along])
+        self.bodies = [
+            world.add_shape(shape, pose, friction=_CAN_FRICTION, mass=_CAN_MASS, moments=moments)
+            for pose in self._starts
+        ]
+
+    def poses(self) -> list[Pose]:
+        return [self._world.pose_of(body) for body in self.bodies] or self._starts
+
+    def feel(self, tool: Tool, shape_pose: Callable[[], Pose], point: Array) -> None:
+        """Any part of the tool may push a can."""
+
+    def outcome(self) -> str | None:
+        for _ in range(2 * RATE // 5):
+            left = [body for body in self.bodies if not self._has_fallen(body)]
+            if not left or any(self._world.is_still(body) and self._x(body) < EDGE - 0.005 for body in left):
+                break
+            for _ in range(5):
+                self._world.wait()
+        return "can_left" if left else None
+
+    def _x(self, body: int) -> float:
+        return float((self._map_from_base @ self._world.pose_of(body))[0, 3])
+
+    def _has_fallen(self, body: int) -> bool:
+        return bool(self._world.pose_of(body)[2, 3] < CAN_RADIUS - _FALLEN)
+
+
+class Peg:
+    """A level peg, 10 to 15 cm up, that slides into a post against dry friction."""
+
+    meshes: ClassVar[list[Mesh]] = [mesh.box(*POST, (0.72, 0.6, 0.42)), mesh.box(*_PEG, (0.85, 0.2, 0.15))]
+
+    def __init__(self, rng: np.random.Generator, base_from_map: Pose) -> None:
+        self.place = rng.uniform((0.32, 0.04, 0.1, -math.radians(15)), (0.35, 0.12, 0.15, math.radians(15)))
+        self.bodies: list[int] = []
+        self._base_from_target = base_from_map @ frame_at(self.place)
+        self._by_handle = False
+
+    def build(self, world: World) -> None:
+        self._client = client = world.client
+        position, orientation = pose_to_bullet(self._base_from_target)
+        body = world.add_sliders(world.box_shape([POST]), 0.0, [world.box_shape([_PEG])], _PEG_MASS, [(1, 0, 0)])
+        pybullet.resetBasePositionAndOrientation(body, position, orientation, client)
+        for link in (-1, 0):
+            pybullet.changeDynamics(body, link, lateralFriction=_PEG_FRICTION, physicsClientId=client)
+        # A motor that holds still with a limited force is dry friction.
+        pybullet.setJointMotorControl2(
+            body, 0, pybullet.VELOCITY_CONTROL, targetVelocity=0, force=PEG_RESISTANCE, physicsClientId=client
+        )
+        self.bodies = [body]
+
+    def travel(self) -> float:
+        """How far the peg has gone in (m)."""
+        return float(pybullet.getJointState(self.bodies[0], 0, self._client)[0]) if self.bodies else 0.0
+
+    def poses(self) -> list[Pose]:
+        return [self._base_from_target, self._base_from_target @ make_pose((self.travel(), 0.0, 0.0))]
+
+    def feel(self, tool: Tool, shape_pose: Callable[[], Pose], point: Array) -> None:
+        on_peg = (point - self._base_from_target[:3, 3]) @ self._base_from_target[:3, 0] < PEG_PROUD - _ON_HEAD
+        if on_peg and self.travel() <= PEG_DRIVEN:
+            base_from_shape = shape_pose()
+            on_tool = (point - base_from_shape[:3, 3]) @ base_from_shape[:3, :3]
+            self._by_handle |= all(part.outside(on_tool) > _ON_HEAD for part in tool.parts if part.head)
+
+    def outcome(self) -> str | None:
+        return "handle_strike" if self._by_handle else None if self.travel() > PEG_DRIVEN else "peg_proud"
