@@ -1,5 +1,6 @@
 """An Intel RealSense camera, through pyrealsense2."""
 
+import contextlib
 import time
 from pathlib import Path
 from typing import Any, Self
@@ -31,7 +32,8 @@ class RealSense:
         intrinsics: The colour camera's own, to which depth is aligned. Any lens distortion is removed.
     """
 
-    def __init__(self, context: Any, config: Any) -> None:
+    def __init__(self, context: Any, config: Any, *, live: bool) -> None:
+        self._live = live
         self._rs = rs = vendor.load("pyrealsense2")
         self._align, self._silence, self._count = rs.align(rs.stream.color), Silence(), 0
         self._pipeline = rs.pipeline(context)
@@ -63,17 +65,22 @@ class RealSense:
         """Starts the camera that `settings` names, among those of an SDK context."""
         rs = vendor.load("pyrealsense2")
         # Starting without the camera would block for 15 s.
-        found = [device.get_info(rs.camera_info.serial_number) for device in context.query_devices()]
+        found = {device.get_info(rs.camera_info.serial_number): device for device in context.query_devices()}
         matches = [serial for serial in found if settings.serial in ("", serial)]
         if not found:
             raise CameraFault("no RealSense camera is connected; plug it into a USB 3 port and install its udev rules")
         if len(matches) != 1:
             raise CameraFault(f"set camera.serial to one of the connected cameras: {', '.join(found)}")
+        # In dim light the camera would otherwise lengthen its exposure past a frame period, and seem to stall.
+        for sensor in found[matches[0]].query_sensors():
+            if sensor.supports(rs.option.auto_exposure_priority):
+                with contextlib.suppress(RuntimeError):
+                    sensor.set_option(rs.option.auto_exposure_priority, 0)
         config = rs.config()
         config.enable_device(matches[0])
         config.enable_stream(rs.stream.color, IMAGE_WIDTH, IMAGE_HEIGHT, rs.format.rgb8, settings.fps)
         config.enable_stream(rs.stream.depth, IMAGE_WIDTH, IMAGE_HEIGHT, rs.format.z16, settings.fps)
-        return cls(context, config)
+        return cls(context, config, live=True)
 
     @classmethod
     def play(cls, recording: Path) -> Self:
@@ -85,7 +92,7 @@ class RealSense:
         config.enable_stream(rs.stream.color, 0, 0, rs.format.rgb8, 0)
         config.enable_stream(rs.stream.depth, 0, 0, rs.format.z16, 0)
         try:
-            return cls(new_context(), config)
+            return cls(new_context(), config, live=False)
         except CameraFault:
             raise InputError(f"{recording} is not a RealSense recording with RGB colour and depth") from None
 
@@ -111,7 +118,7 @@ class RealSense:
             pipeline.stop()
 
     def _fresh(self) -> Any:
-        """The first set of frames whose exposure began after this call did."""
+        """The first set of frames whose exposure began after this call did; or a recording's next."""
         # A timestamp marks the end of an exposure, which lasts a frame period at most.
         earliest, deadline = time.time() + self._period, time.monotonic() + 3 * _PATIENCE
         self._next(0.0)
@@ -121,7 +128,11 @@ class RealSense:
             parts = frames.get_color_frame(), frames.get_depth_frame()
             if not all(parts):
                 continue
-            if all(part.frame_timestamp_domain == self._rs.timestamp_domain.global_time for part in parts):
+            if not self._live:
+                # Where a recording starts again, its last frame is paired with its first.
+                if abs(parts[0].timestamp - parts[1].timestamp) / 1000 < 2.5 * self._period:
+                    return frames
+            elif all(part.frame_timestamp_domain == self._rs.timestamp_domain.global_time for part in parts):
                 if min(part.timestamp for part in parts) / 1000 >= earliest:
                     return frames
             # Other timestamps are not on this computer's clock, or only say when a frame arrived.

@@ -10,6 +10,7 @@ from pathlib import Path
 import cv2
 import imageio.v3 as imageio
 import numpy as np
+import pyrealsense2 as rs
 import pytest
 
 from twincell.envs import InputError
@@ -105,6 +106,19 @@ def test_a_stall_is_a_fault_and_closing_can_be_repeated():
         camera.close()
 
 
+def test_dim_light_may_not_lower_the_frame_rate():
+    scene = Scene()
+    sensor = scene.context.query_devices()[0].query_sensors()[0]
+    assert sensor.get_option(rs.option.auto_exposure_priority) == 1
+    with watching(scene):
+        assert sensor.get_option(rs.option.auto_exposure_priority) == 0
+
+
+def test_the_sdk_is_told_not_to_search_the_network(monkeypatch):
+    monkeypatch.setattr(rs, "context", lambda settings: settings)
+    assert new_context()["dds"]["enabled"] is False
+
+
 def test_a_missing_camera_is_named_without_starting_a_pipeline():
     scene = Scene()
     with pytest.raises(CameraFault, match="connected cameras: virtual"):
@@ -134,6 +148,24 @@ def test_a_real_d435_recording_plays():
         assert camera.intrinsics.fx == pytest.approx(613.2, abs=0.1)
     assert color.shape == (480, 640, 3) and color.std() > 10
     assert depth.shape == (480, 640) and 0.2 < np.median(depth[depth > 0]) < 5
+
+
+def test_a_recording_stamped_with_the_time_of_day_plays_in_matching_pairs(tmp_path):
+    context, path = new_context(), tmp_path / "short.db3"
+    device, pipeline, config = SoftwareCamera(context, 30), rs.pipeline(context), rs.config()
+    config.enable_stream(rs.stream.color, 640, 480, rs.format.rgb8, 30)
+    config.enable_stream(rs.stream.depth, 640, 480, rs.format.z16, 30)
+    config.enable_record_to_file(str(path))
+    pipeline.start(config)
+    for number in range(8):
+        device.push(np.full((480, 640, 3), number, np.uint8), np.full((480, 640), number + 1, np.uint16), number / 30)
+        time.sleep(1 / 30)
+    pipeline.stop()
+    del pipeline, config
+    with contextlib.closing(RealSense.play(path)) as camera:
+        frames = [camera.capture() for _ in range(24)]
+    shades = np.array([(color.max(), round(1000 * depth.max()) - 1) for color, depth in frames], int)
+    assert len(set(shades[:, 0])) > 1 and np.abs(np.diff(shades)).max() <= 2
 
 
 def test_a_file_that_is_no_recording_is_refused(tmp_path):

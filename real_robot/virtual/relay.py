@@ -48,7 +48,10 @@ class SoftwareCamera:
             self._add_stream(0, rs.stream.color, rs.format.rgb8, 3, fps, color, distortion),
             self._add_stream(1, rs.stream.depth, rs.format.z16, 2, fps, depth, (0.0,) * 5),
         ]
-        (_, color_profile), (depth_sensor, depth_profile) = self._streams
+        (color_sensor, color_profile), (depth_sensor, depth_profile) = self._streams
+        switch = rs.option_range()
+        switch.min, switch.max, switch.step, switch.default = 0, 1, 1, 1
+        color_sensor.add_option(rs.option.auto_exposure_priority, switch, True)
         depth_sensor.add_read_only_option(rs.option.depth_units, DEPTH_UNIT)
         extrinsics = rs.extrinsics()
         extrinsics.rotation, extrinsics.translation = np.eye(3).ravel().tolist(), [baseline, 0.0, 0.0]
