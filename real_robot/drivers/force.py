@@ -55,7 +55,9 @@ class NetFT:
     def sample(self) -> Array:
         """The newest load (N, N·m) on the sensor's tool side, in the sensor's own frame, with its bias."""
         sample = self._client.latest_sample()
-        if self._silence.seconds(sample.received_at_ns) > _SILENCE:
+        age = self._silence.seconds(sample.received_at_ns)
+        # A saturated sensor is under a great load, so the arm must not go on for as long as silence takes to tell.
+        if age > _SILENCE or (age and self._client.health().last_status not in _HEALTHY):
             raise self._fault("has gone silent")
         force = np.array(sample.force) * _NEWTONS[sample.force_unit.value]
         wrench = np.concatenate([force, np.array(sample.torque) * _NEWTON_METRES[sample.torque_unit.value]])

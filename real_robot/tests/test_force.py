@@ -15,6 +15,7 @@ import pytest
 from twincell.envs.devices import ArmState
 from twincell.envs.errors import SensorFault
 from twincell.envs.geometry import make_pose, pointing_down
+from twincell.real_robot.drivers import force
 from twincell.real_robot.drivers.force import NetFT, NetFTSensor
 from twincell.real_robot.settings import SensorSettings, ToolSettings
 
@@ -90,6 +91,14 @@ def test_an_old_or_clipped_sample_is_never_passed_off_as_good(change, message):
     with box() as state, contextlib.closing(NetFT(state.settings)) as stream:
         vars(state).update(change)
         with pytest.raises(SensorFault, match=message):
+            settles_at(stream.sample, np.inf)
+
+
+def test_saturation_is_not_waited_out_as_silence_is(monkeypatch):
+    monkeypatch.setattr(force, "_SILENCE", np.inf)
+    with box() as state, contextlib.closing(NetFT(state.settings)) as stream:
+        state.status = 0x80020000
+        with pytest.raises(SensorFault, match="saturated"):
             settles_at(stream.sample, np.inf)
 
 
