@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from twincell.envs.connector.spec import Connector
-from twincell.envs.control import PRESS_SPEED, Setpoint
+from twincell.envs.control import PRESS_SPEED, RATE, Setpoint
 from twincell.envs.controller import HISTORY, move
 from twincell.envs.devices import Image
 from twincell.envs.errors import GripperFault, InputError, MotionFault
@@ -26,6 +26,7 @@ _TRAVEL_SPEED = 0.04  # m/s
 _TRAVEL_FORCE = 15.0  # N: nothing should be in the way
 _TOLERANCE = 0.0001  # m: a UR5's repeatability
 _SEAT_TOLERANCE = 0.0003  # m
+_LIGHT_FORCE = 3.0  # N: hardly bends the wrist, and is well above the sensor's noise
 
 
 def plug_corners(connector: Connector) -> Array:
@@ -76,7 +77,10 @@ class RealConnectorScene:
         return np.asarray(cv2.resize(view, (self._size, self._size), interpolation=cv2.INTER_AREA), np.uint8)
 
     def is_seated(self) -> bool:
-        return bool(self._place()[2] > -_SEAT_TOLERANCE)
+        # Under the whole push the wrist bends by more than the tolerance, which the arm's encoders cannot see.
+        here = self.controller.read().pose
+        ease = Setpoint(pose=here, speed=0.0, press=_LIGHT_FORCE, force_limit=self._settings.force_limit)
+        return not self.controller.run(ease, RATE // 3).overloaded and bool(self._place()[2] > -_SEAT_TOLERANCE)
 
     def draw(self) -> Image:
         return self.station.camera.capture_color()
@@ -108,17 +112,23 @@ class RealConnectorScene:
     def _withdraw(self, height: float) -> None:
         """Backs out along the socket's axis, giving way rather than pull harder than the cell file allows."""
         place = self._place()
-        if place[2] <= height + _TOLERANCE:
-            return
-        place[2] = height
-        pull, limit = self._settings.extraction_force, self._settings.force_limit
-        setpoint = Setpoint(pose=self._seated @ from_vector(place), speed=0.02, yield_force=pull, force_limit=limit)
-        try:
-            move(self.controller, setpoint, _TOLERANCE)
-        except MotionFault as fault:
-            raise MotionFault(
-                f"the plug did not come out under connector.extraction_force, {pull:g} N ({fault})"
-            ) from None
+        depth, place[2] = place[2], height
+        force, limit = self._settings.extraction_force, self._settings.force_limit
+        pull = Setpoint(pose=self._seated @ from_vector(place), speed=0.02, yield_force=force, force_limit=limit)
+        least, stalled = depth, 0
+        while depth > height + _TOLERANCE:
+            reading = self.controller.run(pull, HISTORY // 2)
+            depth = displacement(self._seated, reading.pose)[2]
+            least, stalled = (depth, 0) if depth < least - _TOLERANCE else (least, stalled + HISTORY // 2)
+            if reading.overloaded or stalled > RATE:
+                # An arm left pulling would be tared under that load at the next start, and then pull twice as hard.
+                self.controller.run(Setpoint(pose=reading.pose, speed=0.0, yield_force=_LIGHT_FORCE), RATE // 2)
+                raise self.controller.halt(
+                    MotionFault(
+                        f"the plug did not come out under connector.extraction_force, {force:g} N; free it by hand, "
+                        "or raise that force"
+                    )
+                )
 
     def _travel(self, place: tuple[float, ...], speed: float) -> None:
         setpoint = Setpoint(pose=self._seated @ make_pose(place), speed=speed, force_limit=_TRAVEL_FORCE)
