@@ -78,8 +78,7 @@ def teach(
     """Record the table, the workspace, the plug's seated pose and the crop while you guide the arm by hand."""
     from twincell.real_robot.commissioning.teach import teach
 
-    teach(path, picture)
-    print(f"Wrote the workspace, connector.seated and connector.crop to {path}.")
+    teach(path, picture, print)
 
 
 @app.command()

@@ -2,7 +2,7 @@
 
 import ipaddress
 import math
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, Strict, StrictBool, model_validator
@@ -95,6 +95,13 @@ class SensorSettings(Section):
     address: Address | None = None
     http_port: Port = 80
     mount: Mount | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_unused_blanks(cls, table: Any) -> Any:
+        if isinstance(table, dict) and table.get("kind") == "builtin":
+            return {key: value for key, value in table.items() if (key, value) not in (("address", ""), ("mount", []))}
+        return table
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -196,18 +203,15 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        sensor, limits, seated = self.force_sensor, self.limits, self.connector.seated
+        sensor, limits = self.force_sensor, self.limits
         if sensor.kind == "builtin" and self.arm.model == "UR5":
             raise ValueError('force_sensor.kind is "builtin", but a UR5 (CB3) has no force sensor; use "netft"')
         for name in ("force", "torque"):
             limit, most = getattr(limits, name), getattr(sensor, f"{name}_range")
             if limit >= most:
                 raise ValueError(f"limits.{name}, {limit:g}, must be below force_sensor.{name}_range, {most:g}")
-        if seated and self.connector.force_limit >= limits.force:
-            raise ValueError(
-                f"limits.force, {limits.force:g}, must be above {self.connector.force_limit:g}: that is "
-                f"{_FORCE_HEADROOM:g} N more than connector.insertion_force and connector.extraction_force"
-            )
+        if self.connector.seated:
+            self.check_connector_forces()
         return self
 
     @model_validator(mode="after")
@@ -220,6 +224,14 @@ class Settings(Section):
                     "loopback; start a real cell's file with `twincell cell init`"
                 )
         return self
+
+    def check_connector_forces(self) -> None:
+        """Refuses a force limit that the connector task would pass before it reached its own."""
+        if self.connector.force_limit >= self.limits.force:
+            raise InputError(
+                f"limits.force, {self.limits.force:g}, must be above {self.connector.force_limit:g}: that is "
+                f"{_FORCE_HEADROOM:g} N more than connector.insertion_force and connector.extraction_force"
+            )
 
     def control_limits(self) -> Limits:
         """The limits that the control loop applies."""

@@ -1,6 +1,7 @@
 """`twincell cell`, from an empty folder to a taught cell."""
 
 import contextlib
+import itertools
 import signal
 import subprocess
 import sys
@@ -13,9 +14,9 @@ from typer.testing import CliRunner
 
 from twincell.cli.cell import app
 from twincell.envs import CellFault, InputError
-from twincell.envs.geometry import displacement
+from twincell.envs.geometry import displacement, make_pose
 from twincell.real_robot import load_cell
-from twincell.real_robot.cell import edited
+from twincell.real_robot.cell import edited, update_cell
 from twincell.real_robot.virtual.desk import Desk
 from twincell.real_robot.virtual.launch import virtual_cell
 from twincell.real_robot.virtual.layout import Layout
@@ -73,6 +74,25 @@ def test_a_cell_is_set_up_without_the_arm_moving_itself(tmp_path):
     assert taught.connector.crop == pytest.approx(truth.connector.crop, abs=20)
     assert imageio.imread(tmp_path / "view.png").shape == (taught.connector.crop[2], taught.connector.crop[2], 3)
     assert (tmp_path / "frames/000000-depth.png").exists()
+
+
+def test_calibration_asks_for_more_poses_and_teaching_keeps_its_work_when_the_crop_fails(tmp_path, monkeypatch):
+    with new_cell(tmp_path, Layout(), limits={"force": 30.0}) as (truth, path, desk):
+        with pytest.raises(InputError, match=r"limits\.force"):
+            cell("teach", path)
+        assert desk.truth()["go_aheads"] == 0
+
+        # The person shows the board once, and then presses Enter seven times without moving the arm.
+        chores, request = itertools.count(), Desk.request
+        with monkeypatch.context() as patch:
+            patch.setattr(Desk, "request", lambda *given: None if 1 < next(chores) < 9 else request(*given))
+            assert "too alike" in cell("calibrate", path, "--poses", 8)
+
+        looking_away = np.array(truth.camera.pose) @ make_pose(rotation=(1, 0, 0))
+        update_cell(path, {"camera": {"pose": looking_away.tolist()}, "limits": {"force": 45.0}})
+        with pytest.raises(InputError, match="not well inside the camera's view"):
+            cell("teach", path)
+    assert load_cell(path).connector.seated == pytest.approx(truth.connector.seated, abs=1e-5)
 
 
 def test_a_fixed_camera_is_calibrated_and_a_sensor_on_backwards_is_caught(tmp_path):

@@ -23,7 +23,7 @@ _STILL = 0.0002  # m that the board may seem to move, at half a metre, while a p
 
 
 def calibrate(path: Path, board: Board, poses: int, say: Callable[[str], None]) -> hand_eye.HandEye:
-    """Finds the camera's pose from `poses` views of `board`, and writes it into the cell file at `path`."""
+    """Finds the camera's pose from at least `poses` views of `board`, and writes it into the cell file at `path`."""
     cell = load_cell(path)
     checks.whole_number("the number of poses", poses, hand_eye.FEWEST_POSES, 100)
     flanges: list[Pose] = []
@@ -33,7 +33,8 @@ def calibrate(path: Path, board: Board, poses: int, say: Callable[[str], None]) 
         with station.hand_guiding():
             for _ in range(3 * poses):
                 text = "Guide the arm so that the camera sees the whole board, from a new direction, and let go."
-                station.send_in(Chore("show_board", f"Pose {len(views) + 1} of {poses}. {text}"))
+                number = len(views) + 1
+                station.send_in(Chore("show_board", f"Pose {number} of {max(number, poses)}. {text}"))
                 before = station.controller.read().pose
                 view = board.locate(station.camera.capture_color(), station.camera.intrinsics)
                 moved = displacement(before, station.controller.read().pose)
@@ -44,10 +45,12 @@ def calibrate(path: Path, board: Board, poses: int, say: Callable[[str], None]) 
                 else:
                     flanges.append(before @ invert(cell.tool.flange_from_tool))
                     views.append(view)
-                if len(views) == poses:
-                    break
-            else:
-                raise InputError(f"only {len(views)} of {3 * poses} pictures could be used; check the board and light")
+                if len(views) >= poses:
+                    if hand_eye.spread(np.array(flanges)) >= hand_eye.LEAST_SPREAD:
+                        break
+                    say("The poses are too alike. Tilt the tool by 20° or more, in a new direction.")
+        if len(views) < poses:
+            raise InputError(f"only {len(views)} of {3 * poses} pictures could be used; check the board and light")
         result = hand_eye.solve(np.array(flanges), np.array(views), cell.camera.mount, board.corners())
         update_cell(path, {"camera": {"pose": result.pose.round(6).tolist()}})
         station.send_in(_REMOVE_BOARD)

@@ -13,7 +13,7 @@ from twincell.envs.errors import InputError
 from twincell.envs.geometry import Array, Pose, from_vector, invert, make_pose
 
 FEWEST_POSES = 8
-_LEAST_SPREAD = math.radians(5)  # RMS turn about the second-best axis
+LEAST_SPREAD = math.radians(5)
 _WORST_ERROR = 0.008  # m, held out
 _FOLDS = 5
 
@@ -32,6 +32,15 @@ class HandEye(NamedTuple):
     angle_error: float
 
 
+def spread(base_from_flange: Array) -> float:
+    """How far poses (n × 4 × 4) turn about their second-best axis (rad, RMS).
+
+    Turns about one axis leave the camera's place along it unknown, however well they fit.
+    """
+    turns = Rotation.from_matrix(base_from_flange[:, :3, :3])
+    return float(np.linalg.svd((turns.mean().inv() * turns).as_rotvec(), compute_uv=False)[1] / math.sqrt(len(turns)))
+
+
 def solve(base_from_flange: Array, camera_from_board: Array, mount: str, points: Array) -> HandEye:
     """Finds where a camera is.
 
@@ -48,12 +57,9 @@ def solve(base_from_flange: Array, camera_from_board: Array, mount: str, points:
     count = len(base_from_flange)
     if count < FEWEST_POSES:
         raise InputError(f"calibration needs at least {FEWEST_POSES} poses, not {count}")
-    # Turns about one axis leave the camera's place along it unknown, however well they fit.
-    turns = Rotation.from_matrix(base_from_flange[:, :3, :3])
-    spread = np.linalg.svd((turns.mean().inv() * turns).as_rotvec(), compute_uv=False)[1] / math.sqrt(count)
-    if spread < _LEAST_SPREAD:
+    if (turn := spread(base_from_flange)) < LEAST_SPREAD:
         raise InputError(
-            f"the poses turn by only {math.degrees(spread):.1f}° about their second axis; calibrate again, and tilt "
+            f"the poses turn by only {math.degrees(turn):.1f}° about their second axis; calibrate again, and tilt "
             "the tool by 20° or more in different directions"
         )
 

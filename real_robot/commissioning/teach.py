@@ -8,6 +8,7 @@ from pathlib import Path
 import imageio.v3 as imageio
 import numpy as np
 
+from twincell.envs import checks
 from twincell.envs.errors import GripperFault, InputError, OperatorStop
 from twincell.envs.files import refuse_existing, write_file
 from twincell.envs.geometry import Array, Intrinsics, Pose, invert, to_vector
@@ -32,15 +33,18 @@ _PUSH_ANGLE = math.radians(35)  # how far off a person's push may be
 _PATIENCE = 30.0  # s for a push to begin or end
 
 
-def teach(path: Path, picture: Path | None = None) -> None:
+def teach(path: Path, picture: Path | None, say: Callable[[str], None]) -> None:
     """Records the table, the workspace, the plug's seated pose and the crop in the cell file at `path`.
 
     Args:
         path: The cell file. Its crop is kept unless the camera has been calibrated.
         picture: Where to save the policy's view, as a PNG.
+        say: Is told what has been written.
     """
     cell = load_cell(path)
+    cell.check_connector_forces()
     if picture:
+        checks.choice("the picture's file type", picture.suffix.lower(), [".png"])
         refuse_existing(picture)
     with cell.connect() as station:
         _grip_plug(station)
@@ -54,16 +58,21 @@ def teach(path: Path, picture: Path | None = None) -> None:
         lens, color = station.camera.intrinsics, station.camera.capture_color()
 
     seated, table, corners = poses[0], round(float(poses[1][2, 3]), 4), np.array(poses[2:])[:, :3, 3].round(4)
-    left, top, side = crop = _crop(cell, lens, seated) if cell.camera.pose else cell.connector.crop
     low = [*corners.min(axis=0)[:2].tolist(), round(table + _FLOOR, 4)]
     high = corners.max(axis=0).tolist()
     if not ((low < seated[:3, 3]) & (seated[:3, 3] < high)).all():
         raise InputError(f"the seated plug is outside the workspace from {low} to {high}; teach again")
     changes = {
         "workspace": {"table": table, "low": low, "high": high},
-        "connector": {"seated": to_vector(seated).round(6).tolist(), "crop": list(crop)},
+        "connector": {"seated": to_vector(seated).round(6).tolist()},
     }
+    # Before the crop, which can fail, so that the person's work is kept.
     update_cell(path, changes)
+    say(f"Wrote the workspace and connector.seated to {path}.")
+    left, top, side = crop = _crop(cell, lens, seated) if cell.camera.pose else cell.connector.crop
+    update_cell(path, {"connector": {"crop": list(crop)}})
+    caveat = "" if cell.camera.pose else " The camera is not calibrated, so check that the plug's tip is in its middle."
+    say(f"connector.crop is {list(crop)}.{caveat}")
     if picture:
         write_file(picture, imageio.imwrite("<bytes>", color[top : top + side, left : left + side], extension=".png"))
 
@@ -118,6 +127,7 @@ def _crop(settings: Settings, lens: Intrinsics, seated: Pose) -> tuple[int, int,
     left, top = (lens.project(tip) - (side - 1) / 2).round().astype(int).tolist()
     if not (side > 0 and 0 <= left <= lens.width - side and 0 <= top <= lens.height - side):
         raise InputError(
-            "the plug's tip is not well inside the camera's view; aim the camera at it and calibrate again"
+            "the plug's tip is not well inside the camera's view; aim the camera at it and calibrate again, or set "
+            "connector.crop by hand"
         )
     return left, top, side
