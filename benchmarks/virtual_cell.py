@@ -41,13 +41,15 @@ def _running(layout: Layout) -> Iterator[tuple[Path, Desk]]:
 
 def policy() -> None:
     """The shipped policy. A success counts only if the simulator agrees that the plug is seated."""
-    successes, steps, resets, searches, forces = 0, [], [], [], []
+    successes, steps, resets, searches, forces, paces = 0, [], [], [], [], []
     for seed in range(_CELLS):
         with (
             _running(_layout(seed)) as (path, desk),
             gym.make(CONNECTOR_SEARCH, cell=load_cell(path), split="test") as env,
         ):
             agent = load_policy(env)
+            desk.mark()
+            marked = time.monotonic()
             for episode in range(_EPISODES):
                 began = time.monotonic()
                 observation, info = env.reset(seed=_EPISODES * seed + episode)
@@ -64,26 +66,32 @@ def policy() -> None:
                 steps.append(len(moments) - 1)
                 resets.append(moments[0] - began)
                 searches.extend(np.diff(moments)[:-1])
-            forces.append(desk.truth()["record"]["top_force"])
+            record = desk.truth()["record"]
+            forces.append(record["top_force"])
+            paces.append(record["seconds"] / (time.monotonic() - marked))
     low, high = binomtest(successes, len(steps)).proportion_ci(method="wilson")
     print(f"{successes} of {len(steps)} episodes seated (95% interval {low:.1%} to {high:.1%})")
     print(f"{np.mean(steps):.1f} steps an episode; the greatest force was {max(forces):.1f} N")
     print(f"a search step takes {np.median(searches):.3f} s and a reset {np.median(resets):.2f} s (medians)")
+    print(f"the virtual clock ran at {min(paces):.3f} of real time in the slowest cell")
 
 
 def faults() -> None:
     """How long the arm goes on moving after each fault, by the virtual controller's clock."""
     stops: dict[str, list[float]] = {name: [] for name in DRILLS}
     errors: dict[str, set[str]] = {name: set() for name in DRILLS}
+    speeds = []
     for seed in range(2):
         with _running(_layout(seed)) as (path, _):
             for name in 2 * DRILLS:
                 status, error, truth = drill(path, name)
                 safe = truth["holding"] and not truth["program_running"]
                 stops[name].append(truth["record"]["stopped_after"] if safe else math.inf)
+                speeds.append(truth["record"]["first_speed"])
                 errors[name].add(error.partition(":")[0].rpartition(".")[2] or f"status {status}")
     for name in DRILLS:
         print(f"{name:17} {max(stops[name]):.3f} s, the slowest of {len(stops[name])}; {', '.join(errors[name])}")
+    print(f"the arm was moving at {np.median(speeds):.3f} m/s (median)")
 
 
 def hand_eye() -> None:

@@ -80,7 +80,7 @@ class ControlLink:
         return result
 
     def hold(self) -> None:
-        """Brakes, and stays still."""
+        """Brakes, and stays still. Raises if the arm is in a safety stop."""
         self._call("hold")
 
     def read(self) -> Reading:

@@ -116,7 +116,8 @@ class ControlServer:
         return self.read(), 0 if loop.overloaded else max(0, ticks)
 
     def hold(self) -> None:
-        """Brakes at once."""
+        """Brakes at once. A safety stop is a fault here, even while the arm is parked."""
+        self._open_arm.check_safety()
         if self._loop and not self._loop.overloaded:
             self._loop.hold()
 

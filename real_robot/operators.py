@@ -1,7 +1,6 @@
 """The person who stands by the cell."""
 
 import sys
-import termios
 from typing import NamedTuple, Protocol
 
 from twincell.envs.errors import OperatorStop
@@ -33,7 +32,8 @@ class TerminalOperator:
     """An `Operator` at the keyboard. Prompts go to standard error, which keeps standard output for results."""
 
     def confirm(self, question: str) -> bool:
-        return self._ask(f"{question} [y/N] ").strip().lower() in ("y", "yes")
+        # Not in square brackets, which a progress bar would take for markup, and hide.
+        return self._ask(f"{question} (y/N) ").strip().lower() in ("y", "yes")
 
     def request(self, chore: Chore) -> None:
         if not self._ask(f"{chore.text} Then press Enter. "):
@@ -44,6 +44,9 @@ class TerminalOperator:
         if sys.stdin is None or sys.stdin.closed:
             return ""
         if sys.stdin.isatty():
+            # Windows has no termios, and must still be able to import this package.
+            import termios
+
             # Keys pressed before a question was asked are no answer to it.
             termios.tcflush(sys.stdin, termios.TCIFLUSH)
         print(prompt, end="", file=sys.stderr, flush=True)

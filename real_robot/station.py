@@ -16,6 +16,7 @@ from twincell.envs.devices import Frame, Gripper, GripperState, Image
 from twincell.envs.errors import CellFault, InputError, MotionFault, OperatorStop
 from twincell.envs.geometry import Array, Intrinsics, invert
 from twincell.real_robot.control_link import ControlLink
+from twincell.real_robot.drivers import vendor
 from twincell.real_robot.drivers.pneumatic import Outputs, PneumaticGripper
 from twincell.real_robot.drivers.realsense import RealSense, new_context
 from twincell.real_robot.drivers.robotiq import RobotiqGripper
@@ -30,6 +31,7 @@ def claim(settings: Settings) -> socket.socket:
 
     A Net F/T streams to whoever asked last, so a second program would silence it for the first.
     """
+    vendor.require_linux()
     token = socket.socket(socket.AF_UNIX)
     try:
         token.bind(f"\0twincell {settings.arm.address}")
@@ -72,7 +74,8 @@ class Station:
     """
 
     def __init__(self, settings: Settings, operator: Operator | None = None) -> None:
-        self.settings = settings
+        # `model_copy` skips validation, and could give a real arm's address to the virtual operator.
+        self.settings = settings = settings.model_validate(settings.model_dump())
         self.operator = operator or (Desk(settings.virtual.address) if settings.virtual else TerminalOperator())
         self.held: Array = np.zeros((0, 3))
         self._fault: CellFault | None = None
@@ -235,7 +238,7 @@ class _GuardedGripper:
     def move(self, width: float, force: float) -> None:
         with self._station.guard():
             self._station.get_go_ahead()
-            # This also raises a fault that came while the arm waited, before the fingers can let go.
+            # This also raises a fault that came while the arm waited or was parked, before the fingers can let go.
             self._link.hold()
             self._gripper.move(width, force)
 

@@ -38,6 +38,8 @@ class RobotiqGripper:
                 f"a 2F-85 opens from 0 to {STROKE} m and grips with {_FORCES[0]:g} to {_FORCES[1]:g} N, "
                 f"not {width} m and {force} N"
             )
+        # First, since activation would clear a fault.
+        self._check()
         # Activation runs the fingers through their whole stroke, which would drop a part.
         if self._get("STA") != _ACTIVE:
             self._set(ACT=0, ATR=0)

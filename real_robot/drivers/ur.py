@@ -5,6 +5,7 @@ is a stream of servo targets: ur_rtde's own moves block, and its speed mode outl
 """
 
 import math
+import re
 import time
 from typing import Any
 
@@ -26,6 +27,7 @@ _LOOKAHEAD, _GAIN = 0.03, 1000  # the least smoothing that servoL allows, since 
 _FURTHEST, _FURTHEST_TURN = 0.06, 0.2  # m, rad
 _JOINT_SPEED = 2.0  # rad/s: passed only near a singularity, where a slow tool needs fast joints
 _MODEL_TOLERANCE = 0.01  # m: five times what a factory calibration moves the flange
+_OLDEST_MINOR = 4  # of PolyScope 3 and 5: below it, ur_rtde reconnects for ever
 
 _FIELDS = [
     *("timestamp", "robot_mode", "runtime_state", "safety_status_bits", "target_speed_fraction"),
@@ -69,6 +71,7 @@ class URArm:
             guided: Lets a person push the arm around, in place of `servo`.
         """
         self._check_ready()
+        self._check_software()
         try:
             control = self._control = vendor.load("rtde_control").RTDEControlInterface(self._arm.address, RATE)
         except (RuntimeError, ValueError) as error:
@@ -90,7 +93,7 @@ class URArm:
     def state(self) -> ArmState:
         self._check_link()
         if self.started:
-            self._check_safety()
+            self.check_safety()
             if self._receive.getRuntimeState() != _PLAYING:
                 raise self._ended()
             pose = from_vector(np.array(self._receive.getActualTCPPose()))
@@ -163,6 +166,16 @@ class URArm:
         """The level of a standard digital output."""
         return bool(self._receive.getDigitalOutState(pin))
 
+    def check_safety(self) -> None:
+        """Raises for a safety stop. `state` does so only after `start`: a person who enters may cause one."""
+        bits = self._receive.getSafetyStatusBits()
+        if bits & _EMERGENCY_BITS:
+            raise EmergencyStop("an emergency stop is pressed; release it and power the arm on at the pendant")
+        if bits & _PROTECTIVE_BITS:
+            raise ProtectiveStop(
+                "the arm is in a protective or safeguard stop; find out why, and clear it at the pendant"
+            )
+
     def _nominal_pose(self) -> Pose:
         return self._arm.kinematics.forward(self._receive.getActualQ()) @ self._tool.flange_from_tool
 
@@ -173,15 +186,6 @@ class URArm:
             self._lost = True
             raise LinkFault(f"lost the link to the arm at {self._arm.address}; check its cable and its power")
 
-    def _check_safety(self) -> None:
-        bits = self._receive.getSafetyStatusBits()
-        if bits & _EMERGENCY_BITS:
-            raise EmergencyStop("an emergency stop is pressed; release it and power the arm on at the pendant")
-        if bits & _PROTECTIVE_BITS:
-            raise ProtectiveStop(
-                "the arm is in a protective or safeguard stop; find out why, and clear it at the pendant"
-            )
-
     def _check_slider(self) -> None:
         if self._receive.getTargetSpeedFraction() < 0.99:
             raise ArmFault(
@@ -191,7 +195,7 @@ class URArm:
 
     def _check_ready(self) -> None:
         self._check_link()
-        self._check_safety()
+        self.check_safety()
         if self._receive.getRobotMode() != _POWERED:
             raise ArmFault("the arm is not powered on with its brakes released; start it at the pendant")
         self._check_slider()
@@ -199,8 +203,24 @@ class URArm:
         if self._receive.getRuntimeState() != _STOPPED:
             raise ArmFault("the arm is running another program; stop it at the pendant")
 
+    def _check_software(self) -> None:
+        dashboard = vendor.load("dashboard_client").DashboardClient(self._arm.address)
+        try:
+            dashboard.connect()
+            reply = dashboard.polyscopeVersion()
+            dashboard.disconnect()
+        except RuntimeError as error:
+            raise ArmFault(
+                f"the arm's dashboard server does not answer ({str(error).strip()}); enable it on the pendant"
+            ) from None
+        version = re.search(r"(\d+)\.(\d+)", reply)
+        if version and int(version[2]) < _OLDEST_MINOR:
+            raise ArmFault(
+                f"ur_rtde cannot drive PolyScope {version[0]}; update the arm to {version[1]}.{_OLDEST_MINOR} or later"
+            )
+
     def _check_model(self) -> None:
-        time.sleep(3 * PERIOD)  # for a state that has the new tool centre point
+        self._await_news()
         error = math.dist(self._nominal_pose()[:3, 3], self.state().pose[:3, 3])
         if not error <= _MODEL_TOLERANCE:
             raise ArmFault(
@@ -211,11 +231,19 @@ class URArm:
     def _expect(self, accepted: bool) -> None:
         """ur_rtde reports a failure by returning False."""
         if not accepted:
-            time.sleep(2 * PERIOD)  # for the cause to reach the other connection
-            self.state()
             raise self._ended()
 
+    def _await_news(self) -> None:
+        """Waits for a state that shows what has just happened. States come on a connection of their own."""
+        until = self._receive.getTimestamp() + 2.5 * PERIOD
+        while self._receive.getTimestamp() < until:
+            time.sleep(PERIOD)
+            self._check_link()
+
     def _ended(self) -> CellFault:
+        """The fault for a program that has ended, unless a lost link or a safety stop is found to be the cause."""
+        self._await_news()
+        self.check_safety()
         return ArmFault(
             "the arm ended its control program: it was stopped at the pendant, a target was out of reach, or this "
             f"computer sent nothing for {1 / WATCHDOG:g} s; see the pendant's log"

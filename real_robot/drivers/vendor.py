@@ -1,9 +1,16 @@
 """Loads the vendors' libraries, which are an optional extra."""
 
 import importlib
+import platform
 from typing import Any
 
 from twincell.envs.errors import InputError
+
+
+def require_linux() -> None:
+    """Refuses other systems: the control process and the virtual cell use Linux's sockets, signals and loopback."""
+    if platform.system() != "Linux":
+        raise InputError(f"a real or virtual cell runs only on Linux, not {platform.system()}; simulation runs here")
 
 
 def load(name: str) -> Any:

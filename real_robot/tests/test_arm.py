@@ -40,6 +40,7 @@ def test_a_peer_that_accepts_and_says_nothing_does_not_hang_the_caller(filled_in
         ("protective_stop", ProtectiveStop, "clear it at the pendant"),
         ("local_control", ArmFault, "Remote Control"),
         ("speed_slider", ArmFault, "speed slider"),
+        ("old_software", ArmFault, r"update the arm to 5\.4"),
     ],
 )
 def test_an_arm_that_is_not_ready_is_left_alone(e_series, fault, error, message):
@@ -81,7 +82,7 @@ def test_the_watchdog_is_set_with_each_program_and_stops_the_arm_when_the_contro
         link.start()
         link.park()
         link.start(cell.control_limits())
-        assert cb3.record()["events"].count("watchdog set") == 2
+        assert cb3.record()["events"].count("watchdog set to 10 Hz") == 2
         goal = link.read().pose
         goal[2, 3] += 0.2
 
@@ -93,10 +94,24 @@ def test_the_watchdog_is_set_with_each_program_and_stops_the_arm_when_the_contro
 
         with pytest.raises(CellFault, match="control process died"):
             link.run(Setpoint(pose=goal, speed=0.05), 500, kill_once_moving)
-    while cb3.record()["seconds"] < 0.4:
+    while cb3.record()["seconds"] < 0.6:
         time.sleep(0.05)
     assert cb3.record()["events"] == ["program ended: watchdog"]
-    assert cb3.record()["stopped_after"] <= 0.2
+    assert cb3.record()["stopped_after"] < 0.5
+
+
+def test_ur_rtdes_default_receiver_reads_the_virtual_arm(cb3):
+    program = f"""
+import os, rtde_receive
+arm = rtde_receive.RTDEReceiveInterface({cb3.desk.address!r})
+print(*arm.getActualQ(), arm.getRobotMode(), flush=True)
+os._exit(0)
+"""
+    printed = subprocess.run([sys.executable, "-c", program], check=True, capture_output=True, text=True, timeout=60)
+    *joints, mode = map(float, printed.stdout.splitlines()[-1].split())
+    cell = cb3.cell()
+    pose = cell.arm.kinematics.forward(joints) @ cell.tool.flange_from_tool
+    assert mode == 7 and pose == pytest.approx(np.array(cb3.desk.truth()["pose"]), abs=1e-5)
 
 
 def test_the_driver_sends_no_target_that_is_not_finite_or_is_far_away(cb3):

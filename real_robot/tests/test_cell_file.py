@@ -40,6 +40,32 @@ assert not [name for name in sys.modules if name.startswith(("rtde", "pyrealsens
     subprocess.run([sys.executable, "-c", program], check=True)
 
 
+def test_another_system_can_read_a_cell_file_and_is_told_why_it_cannot_connect(tmp_path, filled_in):
+    load(tmp_path, filled_in)
+    program = f"""
+import platform, sys
+sys.modules.update(termios=None)
+platform.system = lambda: "Windows"
+from twincell.real_robot import load_cell
+load_cell({str(tmp_path / "cell.toml")!r}).connect()
+"""
+    assert "only on Linux" in subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
+
+
+def test_a_copy_cannot_bring_the_virtual_operator_to_another_address(tmp_path, filled_in):
+    here = {name: {"address": "127.0.9.1"} for name in ("force_sensor", "virtual")}
+    cell = load(tmp_path, edited(filled_in, here))
+    elsewhere = cell.model_copy(update={"arm": cell.arm.model_copy(update={"address": "127.0.9.3"})})
+    with pytest.raises(ValueError, match="every address must be the virtual cell's own"):
+        elsewhere.connect()
+
+
+def test_a_builtin_sensor_may_leave_the_net_boxs_keys_blank(tmp_path, filled_in):
+    text = filled_in.replace('"UR5"\n', '"UR5e"\n').replace("mount = [0, 0, 0, 0, 0, 0]", "mount = []")
+    sensor = load(tmp_path, edited(text, {"force_sensor": {"kind": "builtin", "address": ""}})).force_sensor
+    assert (sensor.address, sensor.mount) == (None, None)
+
+
 def test_a_missing_vendor_library_names_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "pynetft", None)
     with pytest.raises(InputError, match=r'pynetft.*pip install "twincell\[real\]"'):

@@ -1,18 +1,25 @@
 """The rules that hold for every task."""
 
+import contextlib
 import ctypes
 import io
+import os
+import pty
+import select
 import time
 
 import numpy as np
 import pytest
+from rich.console import Console
+from rich.progress import Progress
 
 from twincell.envs import InputError
 from twincell.envs.control import PERIOD, RATE, Setpoint
 from twincell.envs.controller import move
-from twincell.envs.errors import ForceFault, GripperFault, MotionFault, OperatorStop
+from twincell.envs.errors import ForceFault, GripperFault, MotionFault, OperatorStop, ProtectiveStop
 from twincell.envs.geometry import pointing_down
 from twincell.real_robot import Chore
+from twincell.real_robot.drivers.robotiq import RobotiqGripper
 from twincell.real_robot.operators import TerminalOperator
 
 CLEAR = pointing_down((0.0, -0.5, 0.08))
@@ -50,6 +57,29 @@ def test_only_a_clear_yes_is_a_go_ahead(monkeypatch, capsys, typed, answer):
     monkeypatch.setattr("sys.stdin", io.StringIO(typed))
     assert TerminalOperator().confirm("Go?") is answer
     assert capsys.readouterr().out == ""
+
+
+def test_a_yes_typed_before_the_question_does_not_count(monkeypatch):
+    keyboard, terminal = pty.openpty()
+
+    class Screen(io.StringIO):
+        def flush(self):
+            os.write(keyboard, b"n\n")
+
+    with open(terminal) as typed, open(keyboard, "wb"):  # noqa: PTH123
+        os.write(keyboard, b"y\n")
+        select.select([typed], [], [])
+        monkeypatch.setattr("sys.stdin", typed)
+        monkeypatch.setattr("sys.stderr", Screen())
+        assert not TerminalOperator().confirm("Go?")
+
+
+def test_the_whole_question_shows_under_a_progress_bar(monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.StringIO("y\n"))
+    screen = io.StringIO()
+    with Progress(console=Console(file=screen, force_terminal=True, highlight=False), auto_refresh=False):
+        TerminalOperator().confirm("Go?")
+    assert "y/N" in screen.getvalue()
 
 
 def test_the_end_of_input_is_not_a_finished_chore(monkeypatch):
@@ -125,7 +155,7 @@ def test_the_loop_goes_on_while_the_caller_is_busy(cb3):
         cb3.desk.mark()
         ctypes.PyDLL(None).sleep(1)  # holds the GIL throughout
         record = cb3.record()
-        assert record["events"] == [] and record["stopped_after"] <= 0.2
+        assert record["events"] == [] and record["stopped_after"] < record["seconds"] / 2
 
         # The task's limit, passed between two steps, is reported by the next. It is no fault.
         cb3.desk.push((0, 0, 30), 0.1)
@@ -154,6 +184,16 @@ def test_one_valve_shuts_before_the_other_opens(e_series):
     assert switched == ["00", "10", "00", "01"]
 
 
+def test_a_safety_stop_keeps_the_gripper_closed_while_the_arm_is_parked(e_series):
+    with e_series.cell().connect() as station:
+        e_series.desk.inject("protective_stop")
+        wait(e_series, 0.2)
+        station.controller.read()
+        with pytest.raises(ProtectiveStop):
+            station.gripper.move(0.08, 0)
+    assert e_series.record()["events"] == []
+
+
 def test_a_robotiq_is_activated_only_when_it_needs_to_be_and_its_faults_are_named(cb3):
     with cb3.cell().connect() as station:
         station.gripper.move(0.0, 50)
@@ -161,6 +201,12 @@ def test_a_robotiq_is_activated_only_when_it_needs_to_be_and_its_faults_are_name
         with pytest.raises(InputError, match=r"0\.085 m"):
             station.gripper.move(85, 50)
         cb3.desk.inject("lost_part")
+        cb3.desk.inject("gripper_fault")
+        with contextlib.closing(RobotiqGripper(cb3.desk.address)) as failed, pytest.raises(GripperFault, match="14"):
+            failed.move(0.02, 50)
+        wait(cb3, 0.1)
+        assert cb3.desk.truth()["activations"] == 0
+        cb3.desk.clear()
         station.gripper.move(0.02, 50)
         assert cb3.desk.truth()["activations"] == 1
         assert station.gripper.state().width == pytest.approx(0.02, abs=0.001)

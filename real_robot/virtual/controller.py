@@ -106,8 +106,10 @@ class VirtualController:
             self.events.append(f"dashboard: {request}")
             if request == "stop":
                 self._end("dashboard")
+            major, minor = self._version
+            minor = 3 if "old_software" in self._world.faults else minor
             replies = {
-                "PolyscopeVersion": "URSoftware {}.{}.0.0 (virtual)".format(*self._version),
+                "PolyscopeVersion": f"URSoftware {major}.{minor}.0.0 (virtual)",
                 "get serial number": "20205500000",
                 "is in remote control": "false" if "local_control" in self._world.faults else "true",
                 "stop": "Stopped",
@@ -174,7 +176,7 @@ class VirtualController:
             self._zero = self._zero + self._wrench
         elif command == _SET_WATCHDOG:
             self._watchdog = RATE / numbers[0]
-            self.events.append("watchdog set")
+            self.events.append(f"watchdog set to {numbers[0]:g} Hz")
         elif command in (_TEACH, _END_TEACH):
             self.guided = command == _TEACH
         else:

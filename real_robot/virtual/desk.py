@@ -18,6 +18,7 @@ FAULTS = {
     "silent_link": "The arm's cable is pulled.",
     "local_control": "An e-Series is switched out of Remote Control.",
     "speed_slider": "The pendant's speed slider is at 50%.",
+    "old_software": "The controller reports a PolyScope that ur_rtde cannot drive.",
     "stalled_camera": "The camera sends no more frames.",
     "silent_sensor": "The force sensor sends no new samples.",
     "saturated_sensor": "The force sensor passes its range.",

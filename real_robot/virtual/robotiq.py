@@ -44,6 +44,8 @@ class VirtualRobotiq:
         if "ACT" in values:
             self.activations += values["ACT"] and not self._active
             self._active = bool(values["ACT"])
+            if not self._active:
+                self._world.faults.discard("gripper_fault")
         if self._active and values.get("GTO"):
             self._request = values["POS"]
             self._world.gripper.goal = float(np.interp(self._request, _COUNTS, (STROKE, 0.0)))

@@ -6,17 +6,32 @@ import struct
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
-
 RTDE_PORT = 30004
 
 _HEADER = struct.Struct(">HB")  # length, with the header's own; kind
-_CODES = {"DOUBLE": "d", "VECTOR6D": "6d", "UINT64": "Q", "UINT32": "I", "INT32": "i", "UINT8": "B"}
+_CODES = {
+    "DOUBLE": "d",
+    "VECTOR3D": "ddd",
+    "VECTOR6D": "dddddd",
+    "VECTOR6INT32": "iiiiii",
+    "UINT64": "Q",
+    "UINT32": "I",
+    "INT32": "i",
+    "UINT8": "B",
+}
+# Also the fields that twincell never asks for: a client decodes by its own table, so one wrong size spoils the rest.
 _TYPES = {
-    "VECTOR6D": ("actual_q", "actual_qd", "actual_TCP_pose", "actual_TCP_speed", "actual_TCP_force"),
-    "UINT64": ("actual_digital_output_bits",),
+    "VECTOR3D": ("actual_tool_accelerometer", "payload_cog"),
+    "VECTOR6D": (
+        *("target_q", "target_qd", "target_qdd", "target_current", "target_moment", "joint_control_output"),
+        *("actual_q", "actual_qd", "actual_current", "actual_current_as_torque", "actual_joint_voltage"),
+        *("actual_TCP_pose", "actual_TCP_speed", "actual_TCP_force", "target_TCP_pose", "target_TCP_speed"),
+        *("joint_temperatures", "ft_raw_wrench", "payload_inertia", "external_force_torque"),
+    ),
+    "VECTOR6INT32": ("joint_mode",),
+    "UINT64": ("actual_digital_input_bits", "actual_digital_output_bits"),
     "UINT32": ("runtime_state", "robot_status_bits", "safety_status_bits", "speed_slider_mask"),
-    "INT32": ("robot_mode",),
+    "INT32": ("robot_mode", "safety_mode"),
     "UINT8": ("standard_analog_output_mask", "standard_analog_output_type"),
 }
 
@@ -37,6 +52,14 @@ class _Recipe:
         self.types = [_type_of(field) for field in self.fields]
         self.layout = struct.Struct(">" + "".join(_CODES[name] for name in self.types))
 
+    def pack(self, values: Mapping[str, Any]) -> bytes:
+        """A packet of these fields, with zeros for any that is not given."""
+        numbers: list[Any] = []
+        for field, name in zip(self.fields, self.types, strict=True):
+            size = len(_CODES[name])
+            numbers.extend(values.get(field, [0] * size) if size > 1 else [values.get(field, 0)])
+        return self.layout.pack(*numbers)
+
 
 class RtdeServer:
     """Serves any number of clients.
@@ -55,10 +78,9 @@ class RtdeServer:
         self._owners: dict[str, asyncio.StreamWriter] = {}
 
     def publish(self, outputs: Mapping[str, Any]) -> None:
-        """Sends each client the fields that it asked for, with 0 for a register that is not given."""
+        """Sends each client the fields that it asked for."""
         for writer, recipe in self._streams.items():
-            values = np.hstack([np.array(outputs.get(field, 0), object) for field in recipe.fields])
-            self._send(writer, "U", b"\x01" + recipe.layout.pack(*values))
+            self._send(writer, "U", b"\x01" + recipe.pack(outputs))
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         """Serves one connection."""

@@ -21,6 +21,7 @@ from twincell.envs.control import PERIOD
 from twincell.envs.errors import InputError
 from twincell.envs.files import refuse_existing, write_file
 from twincell.envs.sim.gripper import STROKE
+from twincell.real_robot.drivers import vendor
 from twincell.real_robot.drivers.robotiq import PORT as ROBOTIQ_PORT
 from twincell.real_robot.virtual import netft
 from twincell.real_robot.virtual.chores import do_chore
@@ -46,6 +47,7 @@ def serve(layout: Layout, path: Path, on_ready: Callable[[str], None]) -> None:
         path: Its cell file, which appears once it is ready, and is removed at the end unless it has been changed.
         on_ready: Is given its address.
     """
+    vendor.require_linux()
     refuse_existing(path)
     asyncio.run(VirtualCell(layout).run(path, on_ready))
 
