@@ -1,0 +1,74 @@
+"""`twincell train --cell`: the whole workflow on the virtual cell, interrupted twice."""
+
+import json
+import subprocess
+import sys
+import time
+
+from twincell.agents.run import read_table
+from twincell.real_robot.virtual.launch import virtual_cell
+
+TINY = {
+    "images": 8,
+    "images_per_visit": 4,
+    "assemblies": 1,
+    "image_steps": 2,
+    "series_steps": 2,
+    "episodes": 2,
+    "random_episodes": 0,
+    "updates": 2,
+    "batch": 4,
+}
+
+
+def start(*arguments):
+    command = [sys.executable, "-c", "from twincell.cli.main import main; main()", *map(str, arguments)]
+    return subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+
+
+def wait_for(path, process):
+    while not path.exists():
+        assert process.poll() is None, process.stderr.read()
+        time.sleep(0.02)
+
+
+def finished_work(folder):
+    """Each saved visit and episode, by the identity of its file, which writing it again would change."""
+    return {path: (path.stat().st_ino, path.stat().st_mtime_ns) for path in folder.glob("*/[!.]*.safetensors")}
+
+
+def test_training_keeps_what_it_finished_through_a_kill_and_a_fault(tmp_path):
+    cell, out = tmp_path / "cell.toml", tmp_path / "run"
+    train = ["train", "ConnectorSearch-v0", "--cell", cell, "--out", out]
+    train += [f"--set={name}={value}" for name, value in TINY.items()]
+    with virtual_cell(cell) as desk:
+        with start(*train) as collecting:
+            try:
+                wait_for(out / "data/images-000000.safetensors", collecting)
+            finally:
+                collecting.kill()
+        kept = finished_work(out)
+
+        with start(*train) as learning:
+            try:
+                wait_for(out / "checkpoint.safetensors", learning)
+                desk.inject("protective_stop")
+                error = learning.communicate(timeout=60)[1]
+            finally:
+                learning.kill()
+        assert learning.returncode == 1 and "Traceback" not in error
+        assert error.splitlines()[-1].startswith("error: ProtectiveStop")
+        assert kept.items() < finished_work(out).items()
+        kept, (first,) = finished_work(out), read_table(out, "metrics")
+
+        desk.clear()
+        with start(*train) as finishing:
+            error = finishing.communicate()[1]
+        assert finishing.returncode == 0, error
+        assert desk.truth()["holding"] and not desk.truth()["program_running"]
+
+    assert [path.name for path, _ in finished_work(out).items() - kept.items()] == ["00002.safetensors"]
+    rows = read_table(out, "metrics")
+    assert rows[0] == first and [row["episode"] for row in rows] == [1, 2]
+    assert json.loads((out / "run.json").read_text())["config"]["on_a_robot"]
+    assert (out / "policy.safetensors").exists()
