@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from twincell.envs import checks
 from twincell.envs.control import Limits, Setpoint
-from twincell.envs.controller import Reading, move
+from twincell.envs.controller import HISTORY, Reading, move
 from twincell.envs.errors import InputError
 from twincell.envs.geometry import Array, Pose, displacement, from_vector, invert
 from twincell.envs.task import Info, Observation, TaskEnv
@@ -126,8 +126,11 @@ class ToolEnv(TaskEnv[ToolScene]):
         if scene.gripper.state().holding is False:
             return "missed"
         self._held = held
-        stuck = self._move(scene, lifted, _LIFT_SPEED, spec.STROKE_FORCE).overloaded
-        return "dropped" if stuck or not scene.is_holding() else None
+        if self._move(scene, lifted, _LIFT_SPEED, spec.STROKE_FORCE).overloaded:
+            return "dropped"
+        # The tool stops swaying, so that the next tare takes its weight and no more.
+        scene.controller.run(Setpoint(pose=lifted, speed=_LIFT_SPEED, held=held), HISTORY)
+        return None if scene.is_holding() else "dropped"
 
     def _make_stroke(self, scene: ToolScene, start: Array) -> str | None:
         """Returns the failure's name, if there is one."""

@@ -1,0 +1,1 @@
+"""TOG-Net and the baselines for the tool tasks."""

@@ -1,0 +1,59 @@
+"""Samples grasps whose fingers meet opposite, nearly parallel edges in a depth map."""
+
+import math
+
+import cv2
+import numpy as np
+
+from twincell.envs.geometry import Array
+from twincell.envs.sim.gripper import STROKE
+from twincell.envs.sim.hand import PAD
+from twincell.envs.tools.depth_map import Depth, cell_centers, cells_at, silhouette
+from twincell.envs.tools.spec import GRASPS, MAP_SPAN, TABLE_DEPTH, turned
+
+_CONE = math.radians(20)  # between the two edges' normals at most
+_SMOOTHING = 0.007  # m, over which an edge's normal is averaged
+_MARCH = np.arange(0.002, STROKE - 0.008, 0.002)  # m across the tool
+# Where the open fingers come down, in the gripper's frame.
+_FOOTPRINT = np.array([(side * x, y) for side in (-1, 1) for x in (STROKE / 2, STROKE / 2 + PAD[0]) for y in (-PAD[1] / 2, 0, PAD[1] / 2)])
+
+
+def _read(image: np.ndarray, points: Array) -> Array:
+    """Bilinear values of a map at points (n × m × 2)."""
+    cells = cells_at(points, len(image)).astype(np.float32)
+    return np.asarray(cv2.remap(image, cells[..., 0], cells[..., 1], cv2.INTER_LINEAR), float)
+
+
+def antipodal_grasps(depth: Depth, count: int, rng: np.random.Generator) -> Array:
+    """Up to `count` grasps (n × 4 places) drawn evenly along the edges, with room for the fingers; none on a bare table."""
+    mask = silhouette(depth).astype(np.float32)
+    rows, columns = np.nonzero(mask > cv2.erode(mask, np.ones((3, 3))))
+    if not len(rows):
+        return np.zeros((0, 4))
+    smooth = cv2.GaussianBlur(mask, (0, 0), _SMOOTHING * len(depth) / MAP_SPAN)
+    down, right = np.gradient(smooth)
+    inward = np.dstack([right, -down])
+
+    picks = rng.integers(len(rows), size=min(4 * count, 30_000))
+    starts = cell_centers(rows[picks], columns[picks], len(depth)) + rng.uniform(-0.001, 0.001, (len(picks), 2))
+    first = _unit(_read(inward, starts[:, None])[:, 0])
+    starts -= first * MAP_SPAN / len(depth) / 2
+    outside = _read(mask, starts[:, None] + _MARCH[:, None] * first[:, None]) < 0.5
+    outside[:, :3] = False
+    ends = starts + _MARCH[outside.argmax(axis=1), None] * first
+    second = _unit(_read(inward, ends[:, None])[:, 0])
+
+    centers, closing = (starts + ends) / 2, first - second
+    yaws = np.arctan2(closing[:, 1], closing[:, 0])
+    blocked = _read(mask, centers[:, None] + turned(_FOOTPRINT, yaws[:, None])).max(axis=1) > 0.5
+    good = outside.any(axis=1) & ((first * second).sum(axis=1) < -math.cos(_CONE)) & ~blocked
+    # The fingertips reach below the widest part of the tool, so that it cannot squeeze out underneath.
+    tops = _read(TABLE_DEPTH - depth, centers[:, None])[:, 0]
+    heights = GRASPS.low[2] + rng.random(len(picks)) * (tops / 3 - GRASPS.low[2]).clip(0.0)
+    grasps: Array = np.column_stack([centers, heights, yaws])[good][:count]
+    return grasps
+
+
+def _unit(vectors: Array) -> Array:
+    units: Array = vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-9)
+    return units

@@ -1,0 +1,139 @@
+"""Trains TOG-Net in rounds: collect trials with the current network, then fit it to all trials so far."""
+
+import time
+from pathlib import Path
+from typing import Annotated, Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from twincell.agents import shards
+from twincell.agents.run import POLICY_FILE, Row, Run
+from twincell.agents.shipped import shipped_file
+from twincell.agents.tools import crops
+from twincell.agents.tools.network import TogNet, encode
+from twincell.agents.tools.trials import play_trials
+from twincell.encoders import storage
+from twincell.encoders.storage import Arrays
+
+_SLIDE = 0.004  # m, standard deviation: a grasp moved this far along its bar does the same
+_POLICY_WEIGHT = 0.2  # of the policy's loss beside the cross-entropies, whose scale is smaller
+
+
+class Recipe(BaseModel):
+    """Everything that a training run does, apart from its seed.
+
+    Attributes:
+        rounds: Of collecting and fitting.
+        trials: In each round.
+        shard: Trials in each file. An interruption loses at most this many for each worker.
+        epochs: Passes over all trials so far, in each round.
+        batch: Trials in each gradient step.
+        learning_rate: The peak of each round's cycle.
+        weight_decay: AdamW's.
+        from_shipped: Whether to start from the shipped weights, and not from nothing.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    rounds: PositiveInt = 8
+    trials: PositiveInt = 2000
+    shard: PositiveInt = shards.TRIALS
+    epochs: PositiveInt = 14
+    batch: PositiveInt = 64
+    learning_rate: PositiveFloat = 2e-3
+    weight_decay: Annotated[float, Field(ge=0)] = 0.1
+    from_shipped: bool = False
+
+
+METHODS = {"default": Recipe()}
+
+# A robot has no true geometry to explore with and makes three trials a minute, so it only adjusts the shipped weights.
+ON_A_ROBOT = {"rounds": 4, "trials": 50, "shard": 1, "epochs": 4, "learning_rate": 1e-4, "from_shipped": True}
+
+
+def train(run: Run, env: gym.Env[Any, Any], recipe: Recipe, seed: int, workers: int | None) -> None:
+    """Leaves each round's shards and weights, the newest policy and `metrics.csv` in the run folder."""
+    assert env.spec is not None
+    job = env.get_wrapper_attr("job")
+    policy: Path | None = shipped_file(env.spec.id) if recipe.from_shipped else None
+    rows: list[Row] = []
+    folders = [run.folder / f"round-{number:02d}" for number in range(1, recipe.rounds + 1)]
+    for number, folder in enumerate(folders, 1):
+        weights = folder / "weights.safetensors"
+        if not weights.exists():
+            job_of_round = shards.Collection(play_trials, recipe.trials, (seed, number), policy, recipe.shard)
+            seconds = shards.collect(run, folder, env, job_of_round, workers, f"Round {number}: trials")
+            start = time.process_time()
+            with torch.random.fork_rng([]):
+                torch.manual_seed(seed)
+                network = TogNet.load(job, policy) if policy else TogNet(job)
+            trials = shards.read(folders[:number])
+            newest = {key: values[-recipe.trials :] for key, values in trials.items()}
+            # Before fitting, so that the losses are of trials that the network has never seen.
+            row = {"round": number, "trials": len(trials["held"]), **_check(network, newest)}
+            fit(network, trials, recipe, np.random.default_rng([seed, number]), run, f"Round {number}: fitting")
+            rows.append({**row, "collect_seconds": seconds, "fit_seconds": time.process_time() - start})
+            network.save(weights, {"seed": seed, "recipe": recipe.model_dump(), "metrics": rows})
+        stored = storage.load(weights, f"{job} TOG-Net")
+        policy, rows = weights, stored.description["metrics"]
+        storage.save(run.folder / POLICY_FILE, f"{job} TOG-Net", *stored)
+        run.record("metrics", rows)
+
+
+def fit(network: TogNet, trials: Arrays, recipe: Recipe, rng: np.random.Generator, run: Run, label: str) -> None:
+    """Minimises the sum of `losses` over one cycle of the learning rate."""
+    count = len(trials["held"])
+    batches = -(-count // recipe.batch)
+    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=recipe.weight_decay, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(
+        optimizer, recipe.learning_rate, recipe.epochs * batches + 10, pct_start=0.15, cycle_momentum=False
+    )
+    for _ in run.track(range(recipe.epochs), label, recipe.epochs):
+        for chosen in np.array_split(rng.permutation(count), batches):
+            batch = _varied({key: values[chosen] for key, values in trials.items()}, network.job == "sweep", rng)
+            optimizer.zero_grad()
+            torch.stack(list(losses(network, batch).values())).sum().backward()  # type: ignore[no-untyped-call]
+            torch.nn.utils.clip_grad_norm_(network.parameters(), 2.0)
+            optimizer.step()
+            schedule.step()
+
+
+def losses(network: TogNet, trials: Arrays) -> dict[str, Tensor]:
+    """The paper's joint loss, term by term, and the critic's.
+
+    Q_G learns from every trial, Q_T|G and the critic from those whose grasp held, and the policy from successes.
+    """
+    maps, aims = trials["heights"], crops.aim_of(trials["grasp"], trials["stroke"])
+    frames = crops.facing(trials["grasp"], np.array([crops.centroid(heights) for heights in maps]))
+    held, success = (torch.from_numpy(trials[key]).float() for key in ("held", "success"))
+    heads = network(maps, frames)
+    return {
+        "grasp_loss": binary_cross_entropy_with_logits(heads.grasp, held),
+        "task_loss": binary_cross_entropy_with_logits(heads.task, success, held),
+        "policy_loss": -_POLICY_WEIGHT * (success * heads.log_density(encode(frames, aims))).mean(),
+        "critic_loss": binary_cross_entropy_with_logits(network.judge(maps, frames, heads, aims), success, held),
+    }
+
+
+def _varied(trials: Arrays, symmetric: bool, rng: np.random.Generator) -> Arrays:
+    """Trials that would have ended the same way. A sweep has a mirror image; a swing, which turns one way, has none."""
+    maps, grasps, strokes = trials["heights"].copy(), trials["grasp"].copy(), trials["stroke"].copy()
+    if symmetric:
+        mirrored = rng.random(len(maps)) < 0.5
+        maps[mirrored] = maps[mirrored, ::-1]
+        grasps[mirrored] *= (1, -1, 1, -1)
+        strokes[mirrored] *= (1, -1, 1, -1)
+    slid = crops.absolute(grasps, np.outer(rng.normal(0, _SLIDE, len(maps)), (0.0, 1.0, 0.0, 0.0)))
+    return {**trials, "heights": maps, "grasp": slid, "stroke": crops.relative(crops.aim_of(grasps, strokes), slid)}
+
+
+@torch.no_grad()
+def _check(network: TogNet, trials: Arrays) -> Row:
+    some = {key: values[:1000] for key, values in trials.items()}
+    rates = {"held": float(trials["held"].mean()), "success": float(trials["success"].mean())}
+    return {**rates, **{name: float(value) for name, value in losses(network, some).items()}}

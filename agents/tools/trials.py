@@ -1,0 +1,73 @@
+"""Self-supervised trials: try a grasp and a stroke, and record what came of them."""
+
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from twincell.agents.tools import crops, proposals
+from twincell.agents.tools.network import TogNet
+from twincell.agents.tools.planner import GRASP_SPREAD, Planner
+from twincell.encoders.storage import Arrays
+from twincell.envs.geometry import Array
+from twincell.envs.tools.env import ToolEnv
+from twincell.envs.tools.simulation import SimToolScene
+from twincell.envs.tools.spec import GRASPS
+
+_CANDIDATES = 40
+# With a model, the shares of grasps that are any antipodal one, and that have the best Q_G. The second kind teaches the
+# policy the task-agnostic baseline's strokes. The rest are drawn by Q_T.
+_ANY, _STABLE = 0.15, 0.2
+_GREED = 6.0  # the power of Q_T by which they are drawn
+_SLOPPY = np.array([0.014, 0.014, 0.012, 0.25])  # m and rad, for the grasps that show where Q_G falls off
+_GUIDED = 0.6  # with a model, the share of strokes that geometry proposes
+_STROKE_NOISE = np.array([0.008, 0.01, 0.003, 0.07])  # m and rad, in the aim's frame
+_NOISE_SCALES = (0.3, 0.3, 0.7, 1.2, 2.0)  # precise strokes teach the policy, and loose ones the critic
+
+
+def play_trials(env: gym.Env[Any, Any], count: int, rng: np.random.Generator, policy: Path | None) -> Arrays:
+    """Plays trials, exploring around a trained network's choices if `policy` names one.
+
+    Returns:
+        For each: `heights` (see `crops.heights_of`), the places `grasp` and `stroke`, `held` and `success`.
+    """
+    assert isinstance(task := env.unwrapped, ToolEnv)
+    network = TogNet.load(task.job, policy) if policy else None
+    trials = [_trial(task, network, rng) for _ in range(count)]
+    return {key: np.stack([trial[key] for trial in trials]) for key in trials[0]}
+
+
+def _trial(env: ToolEnv, network: TogNet | None, rng: np.random.Generator) -> Arrays:
+    observation, _ = env.reset(seed=int(rng.integers(1 << 63)))
+    planner = Planner(network, observation["depth"], rng)
+    action = GRASPS.action(_explore_grasp(planner, rng, learned=network is not None))
+    observation, _, ended, _, info = env.step(action)
+    grasp, stroke = GRASPS.place(action), np.zeros(4)
+    if not ended:
+        # A real cell has no true geometry.
+        if network is None or (isinstance(env.scene, SimToolScene) and rng.random() < _GUIDED):
+            scene = proposals.true_scene(env)
+            stroke = proposals.propose_stroke(scene, proposals.held_pose(scene)).stroke
+        else:
+            stroke = planner.stroke(grasp, env.strokes)
+        aim = crops.absolute(crops.aim_of(grasp, stroke), rng.normal(0, rng.choice(_NOISE_SCALES) * _STROKE_NOISE))
+        action = env.strokes.action(crops.relative(aim, grasp))
+        stroke, info = env.strokes.place(action), env.step(action)[4]
+    return {
+        "heights": crops.heights_of(observation["depth"]),
+        "grasp": grasp,
+        "stroke": stroke,
+        "held": np.array(info["grasp_success"]),
+        "success": np.array(info["is_success"]),
+    }
+
+
+def _explore_grasp(planner: Planner, rng: np.random.Generator, *, learned: bool) -> Array:
+    candidates, draw = planner.candidates(_CANDIDATES), rng.random()
+    if not learned or draw < _ANY:
+        return crops.absolute(candidates[0], rng.normal(0, _SLOPPY if rng.random() < 0.3 else GRASP_SPREAD))
+    candidates = crops.absolute(candidates, rng.normal(0, GRASP_SPREAD, candidates.shape))
+    stable, useful = planner.qualities(candidates)
+    merits = stable if draw < _ANY + _STABLE else _GREED * useful + rng.gumbel(size=len(useful))
+    return np.array(candidates[merits.argmax()])
