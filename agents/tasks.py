@@ -12,19 +12,24 @@ import joblib
 import torch
 from pydantic import BaseModel, ValidationError
 
+from twincell.agents import shards
 from twincell.agents.connector import recipes, training
 from twincell.agents.connector.actor import LearnedPolicy
 from twincell.agents.connector.spiral import Spiral
 from twincell.agents.evaluation import Episode, play
 from twincell.agents.policy import Policy, RandomPolicy
 from twincell.agents.run import POLICY_FILE, Run, open_run
+from twincell.agents.shipped import shipped_file
+from twincell.agents.tools import baselines as tool_baselines
+from twincell.agents.tools import training as tool_training
+from twincell.agents.tools.planner import TogPolicy
+from twincell.agents.tools.trials import play_trials
 from twincell.envs import checks
 from twincell.envs.errors import InputError
-from twincell.envs.registration import CONNECTOR_SEARCH
+from twincell.envs.registration import CONNECTOR_SEARCH, TOOL_HAMMER, TOOL_SWEEP
 from twincell.envs.render.video import filming
 
 Env = gym.Env[Any, Any]
-_SHIPPED = Path(__file__).parent / "weights"
 
 
 class _Agents(NamedTuple):
@@ -33,8 +38,17 @@ class _Agents(NamedTuple):
     methods: Mapping[str, BaseModel]
     on_a_robot: Mapping[str, Any]
     train: Callable[[Run, Env, Any, int, int | None], None]
+    trials: shards.Play | None = None
 
 
+_TOOLS = _Agents(
+    tool_baselines.BASELINES,
+    TogPolicy.load,
+    tool_training.METHODS,
+    tool_training.ON_A_ROBOT,
+    tool_training.train,
+    play_trials,
+)
 _TASKS = {
     CONNECTOR_SEARCH: _Agents(
         {"random": RandomPolicy, "spiral": Spiral},
@@ -42,7 +56,9 @@ _TASKS = {
         recipes.METHODS,
         recipes.ON_A_ROBOT,
         training.train,
-    )
+    ),
+    TOOL_SWEEP: _TOOLS,
+    TOOL_HAMMER: _TOOLS,
 }
 
 
@@ -62,7 +78,7 @@ def load_policy(env: Env, source: str | os.PathLike[str] | None = None) -> Polic
     agents = _agents(env_id)
     if isinstance(source, str) and source in agents.baselines:
         return agents.baselines[source](env)
-    path = _SHIPPED / f"{env_id}.safetensors" if source is None else Path(source)
+    path = shipped_file(str(env_id)) if source is None else Path(source)
     if source is not None and not path.exists():
         raise InputError(f"{source} is neither a run folder nor one of the baselines: {', '.join(agents.baselines)}")
     return agents.load(env, path / POLICY_FILE if path.is_dir() else path)

@@ -48,9 +48,12 @@ def cross_entropy_search(
 
 
 class Planner:
-    """A network's view of one depth map. Grasps and strokes are places, as in `twincell.envs.tools.spec`."""
+    """A network's view of one depth map. Grasps and strokes are places, as in `twincell.envs.tools.spec`.
 
-    def __init__(self, network: TogNet, depth: Depth, rng: np.random.Generator) -> None:
+    Without a network it offers only `candidates`.
+    """
+
+    def __init__(self, network: TogNet | None, depth: Depth, rng: np.random.Generator) -> None:
         self._network, self._depth, self._rng = network, depth, rng
         self._maps = crops.heights_of(depth)[None]
         self._centroid = crops.centroid(self._maps[0])
@@ -64,6 +67,7 @@ class Planner:
     @torch.inference_mode()
     def qualities(self, grasps: Array) -> tuple[Array, Array]:
         """The logarithms of Q_G, and of Q_T = Q_G · Q_T|G, for grasps as the env would make them."""
+        assert self._network is not None
         frames = crops.facing(GRASPS.place(GRASPS.action(grasps)), self._centroid)
         heads = self._network(self._maps, frames, strokes=False)
         stable = logsigmoid(heads.grasp.double())
@@ -79,15 +83,16 @@ class Planner:
     @torch.inference_mode()
     def stroke(self, grasp: Array, strokes: Places, *, refine: bool = True) -> Array:
         """The policy's likeliest mean for an executed grasp; or with `refine`, the critic's choice near the policy's."""
+        assert (network := self._network) is not None
         frame = crops.facing(grasp[None], self._centroid)
-        heads: Heads = self._network(self._maps, frame)
+        heads: Heads = network(self._maps, frame)
         weights, means, stds = (values[0].double().numpy() for values in heads[2:])
         if not refine:
             return crops.relative(decode(frame, means[[weights.argmax()]])[0], grasp)
 
         def score(aims: Array) -> Array:
             possible = crops.aim_of(grasp, strokes.place(strokes.action(crops.relative(aims, grasp))))
-            logits = self._network.judge(self._maps, frame.repeat(len(aims), axis=0), heads, possible)
+            logits = network.judge(self._maps, frame.repeat(len(aims), axis=0), heads, possible)
             return (logits + _TRUST * heads.log_density(encode(frame, aims))).double().numpy()
 
         chosen = self._rng.choice(len(weights), SAMPLES, p=np.exp(weights) / np.exp(weights).sum())

@@ -46,7 +46,7 @@ class Rule(NamedTuple):
 
 
 # What `tune_rule` returns on the validation split.
-RULES = {"sweep": Rule("reach", 0.16, (-0.38, 0.0, 0.02, -1.57)), "hammer": Rule("reach", 0.16, (-0.38, 0.0, 0.02, -1.57))}
+RULES = {"sweep": Rule("reach", 0.12, (-0.38, -0.014, 0.02, -1.54)), "hammer": Rule("reach", 0.15, (-0.046, -0.153, -0.01, 0.447))}
 
 
 class _OneEnvPolicy(Policy):

@@ -66,8 +66,8 @@ def train(run: Run, env: gym.Env[Any, Any], recipe: Recipe, seed: int, workers: 
     for number, folder in enumerate(folders, 1):
         weights = folder / "weights.safetensors"
         if not weights.exists():
-            job_of_round = shards.Collection(play_trials, recipe.trials, (seed, number), policy, recipe.shard)
-            seconds = shards.collect(run, folder, env, job_of_round, workers, f"Round {number}: trials")
+            collection = shards.Collection(play_trials, recipe.trials, (seed, number), policy, recipe.shard)
+            seconds = shards.collect(run, folder, env, collection, workers, f"Round {number}: trials")
             start = time.process_time()
             with torch.random.fork_rng([]):
                 torch.manual_seed(seed)

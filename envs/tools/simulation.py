@@ -107,9 +107,13 @@ class SimToolScene:
         self.tool = tools[rng.integers(len(tools))] if tools else random_tool(rng)
         self.target: Target = (Cans if self._job == "sweep" else Peg)(rng, BASE_FROM_MAP)
         world.clear()
-        # Rounded parts gather their contacts over several steps, so those must last longer than a plug's may.
         pybullet.setPhysicsEngineParameter(
-            contactBreakingThreshold=0.02, enableFileCaching=0, physicsClientId=world.client
+            # With 30, tools creep in the fingers, and droop four times as far as in a finer simulation.
+            numSolverIterations=100,
+            # Rounded parts gather their contacts over several steps, so those must last longer than a plug's may.
+            contactBreakingThreshold=0.02,
+            enableFileCaching=0,
+            physicsClientId=world.client,
         )
         pybullet.setGravity(0.0, 0.0, -9.81, world.client)
         self._table = world.add_body([Box(TABLE.size, (0.0, 0.0, 0.0))], make_pose(TABLE.center), friction=1.0)
@@ -133,6 +137,10 @@ class SimToolScene:
             self.build_target()
             carried, obstacles, top = [self._body], [self._table, *self.target.bodies], 0.24
         grips = [invert(hand.arm.state().pose) @ world.pose_of(body) for body in (hand.body, *carried)]
+
+        # PyBullet keeps each contact's normal in the base frame, so those of the grasp would not survive a turn.
+        hand.place(raised(base_from_tool, 1.0), {hand.body: grips[0]})
+        pybullet.performCollisionDetection(world.client)
 
         def put(height: float) -> None:
             hand.place(raised(base_from_tool, height), dict(zip((hand.body, *carried), grips, strict=True)))
