@@ -41,7 +41,8 @@ def _running(layout: Layout) -> Iterator[tuple[Path, Desk]]:
 
 def policy() -> None:
     """The shipped policy. A success counts only if the simulator agrees that the plug is seated."""
-    successes, steps, resets, searches, forces, paces = 0, [], [], [], [], []
+    successes, steps, resets, forces, paces = 0, [], [], [], []
+    searches: list[float] = []
     for seed in range(_CELLS):
         with (
             _running(_layout(seed)) as (path, desk),

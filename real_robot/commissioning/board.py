@@ -59,7 +59,8 @@ class Board:
         corners, ids, _, _ = cv2.aruco.CharucoDetector(pattern).detectBoard(cv2.cvtColor(color, cv2.COLOR_RGB2GRAY))
         if ids is None or len(ids) < _FEWEST_CORNERS:
             return None
-        points, pixels = np.array(pattern.getChessboardCorners(), float)[ids.ravel().tolist()], corners.reshape(-1, 2)
+        points = np.array(pattern.getChessboardCorners(), float)[np.array(ids, int).ravel()]
+        pixels = corners.reshape(-1, 2)
         matrix = np.array([[lens.fx, 0, lens.cx], [0, lens.fy, lens.cy], [0, 0, 1]])
         _, rotation, position = cv2.solvePnP(points, pixels.astype(float), matrix, None)
         pose = make_pose(position.ravel(), rotation.ravel())
