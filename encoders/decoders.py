@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+VIEW_LATENTS = 2
 _SIZE = 32
 
 
@@ -29,8 +30,9 @@ class PixelDecoder(nn.Module):
 class RegionDecoder(nn.Module):
     """Draws an image as flat regions with learned shapes, each slid by a linear function of the latents.
 
-    Each region takes the colour that best fits the target. So the latents have nothing to gain from colour or light,
-    and come out linear in the parts' positions, without any label.
+    Each region takes the colour that best fits the target, and `VIEW_LATENTS` further latents slide all the regions
+    together. So the first `latents` have nothing to gain from colour, light or the camera's aim, and come out linear
+    in where the parts are relative to each other, without any label.
     """
 
     grid: Tensor
@@ -39,13 +41,15 @@ class RegionDecoder(nn.Module):
         super().__init__()
         side = _SIZE + 2 * border
         self.shapes = nn.Parameter(functional.interpolate(torch.randn(regions, 1, 4, 4) / 200, side, mode="bicubic"))
-        self.slides = nn.Parameter((torch.eye(2, latents) + 0.3 * torch.randn(regions, 2, latents)) * 0.18)
+        self.slides = nn.Parameter(torch.eye(2, latents) * torch.linspace(-0.18, 0.18, regions)[:, None, None])
+        self.pan = nn.Parameter(torch.eye(2, VIEW_LATENTS) * 0.18)
         steps = (2 * torch.arange(_SIZE) + 1 - _SIZE) / side
         self.register_buffer("grid", torch.cartesian_prod(steps, steps).flip(1), persistent=False)
 
     def forward(self, latents: Tensor, target: Tensor) -> Tensor:
         # The constant factors set how fast each part learns beside the encoder.
-        places = self.grid + torch.einsum("rcl,nl->rnc", self.slides / 3, latents)[:, :, None]
+        slides = torch.cat([self.slides, self.pan.expand(len(self.slides), -1, -1)], dim=2)
+        places = self.grid + torch.einsum("rcl,nl->rnc", slides / 3, latents)[:, :, None]
         claims = functional.grid_sample(100 * self.shapes, places, padding_mode="border", align_corners=False)
         masks = claims[:, 0].softmax(0).transpose(0, 1)
         # The error is least at these colours, so their own gradient would add nothing.

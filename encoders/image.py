@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from twincell.encoders.decoders import PixelDecoder, RegionDecoder
+from twincell.encoders.decoders import VIEW_LATENTS, PixelDecoder, RegionDecoder
+from twincell.encoders.outlines import outlines
 from twincell.encoders.vae import VAE
 
 SIZE = 64  # pixels a side that the network sees
@@ -20,15 +21,11 @@ def to_planes(images: Tensor) -> Tensor:
     return planes if planes.shape[2:] == (SIZE, SIZE) else functional.adaptive_avg_pool2d(planes, SIZE)
 
 
-def _outlines(planes: Tensor) -> Tensor:
-    """Edge strength along both diagonals, and relative brightness: much the same whatever the parts' colours."""
-    log = (planes + 0.08).log().contiguous()
-    padded = functional.pad(log, (0, 1, 0, 1), mode="replicate")
-    falling = (padded[..., 1:, 1:] - log).abs().sum(1)
-    rising = (padded[..., 1:, :-1] - padded[..., :-1, 1:]).abs().sum(1)
-    brightness = log.mean(1)
-    brightness = brightness - brightness.mean((1, 2), keepdim=True)
-    return torch.stack([3 * falling.tanh(), 3 * rising.tanh(), 2 * brightness], dim=-1).permute(0, 3, 1, 2)
+def _to_outlines(images: Tensor) -> Tensor:
+    """Takes a batch of colour images to their outlines, 3 × `SIZE` × `SIZE`."""
+    if images.dtype != torch.uint8 or images.shape[1:3] != (SIZE, SIZE):
+        images = (255 * to_planes(images)).clamp(0, 255).round().byte().permute(0, 2, 3, 1)
+    return torch.from_numpy(outlines(images.contiguous().cpu().numpy())).to(images.device).permute(0, 3, 1, 2)
 
 
 class _Convolution(nn.Module):
@@ -49,7 +46,7 @@ class ImageEncoder(nn.Module):
     Args:
         latents: How many it gives.
         channels: 3 for colour, 1 for depth.
-        rigid: Whether to look at outlines rather than colours.
+        rigid: Whether to look at outlines rather than colours, and to give the decoder's `VIEW_LATENTS` after its own.
     """
 
     mean: Tensor
@@ -62,11 +59,12 @@ class ImageEncoder(nn.Module):
         self.patches = nn.Conv2d(3 if rigid else channels, _WIDTH, 4, stride=4)
         self.convolutions = nn.ModuleList(_Convolution() for _ in range(4))
         self.dense = nn.Linear((2 if rigid else 3) * _WIDTH, 64)
-        self.output = nn.Linear(64, 2 * latents)
+        total = latents + (VIEW_LATENTS if rigid else 0)
+        self.output = nn.Linear(64, 2 * total)
         with torch.no_grad():
             # Sharp posteriors from the start, so that the decoder learns to use the latents before it can ignore them.
             self.output.weight *= 0.1
-            self.output.bias[latents:] = -6.0
+            self.output.bias[total:] = -6.0
         steps = torch.linspace(-4, 4, SIZE // 4)
         self.register_buffer("grid", torch.cartesian_prod(steps, steps), persistent=False)
         self.register_buffer("mean", torch.tensor(0.5))
@@ -79,8 +77,7 @@ class ImageEncoder(nn.Module):
         ]
 
     def forward(self, images: Tensor) -> Tensor:
-        planes = to_planes(images)
-        maps = self.patches(_outlines(planes) if self.rigid else (planes - self.mean) / self.spread)
+        maps = self.patches(_to_outlines(images) if self.rigid else (to_planes(images) - self.mean) / self.spread)
         for convolution in self.convolutions:
             maps = convolution(maps.relu_())
         maps = maps.flatten(2)
@@ -98,7 +95,7 @@ class ImageVAE(VAE):
         latents: How many it gives.
         channels: 3 for colour, 1 for depth.
         rigid: The images show a few plain parts that only slide, as in assembly. The latents then hold where the
-            parts are, and leave out their colours.
+            parts are relative to each other, and leave out their colours and the camera's aim.
     """
 
     kind = "image"

@@ -6,6 +6,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 import torch
+from torch import nn
 from torch.nn import functional
 
 from twincell.encoders.image import SIZE, ImageEncoder, ImageVAE, to_planes
@@ -18,6 +19,14 @@ Metrics = dict[str, float]
 
 REPORT_EVERY = 50  # steps
 _LABEL_WEIGHT = 1500.0  # nats per unit of error: enough that the labels win over the prior
+
+
+def make_optimizers(network: nn.Module, rate: float) -> list[torch.optim.Optimizer]:
+    """Adam at `rate`, and for an image encoder's hidden layers Muon, which needs about half as many steps."""
+    hidden = [each for part in network.modules() if isinstance(part, ImageEncoder) for each in part.hidden_matrices()]
+    others = [weight for weight in network.parameters() if not any(weight is matrix for matrix in hidden)]
+    adam = torch.optim.Adam(others, rate, betas=(0.9, 0.99), fused=True)
+    return [adam, torch.optim.Muon(hidden, 6.5 * rate, weight_decay=0.02, momentum=0.9)] if hidden else [adam]
 
 
 def fit(
@@ -47,12 +56,7 @@ def fit(
     vae.calibrate(data[torch.randint(len(data), (256,))])
     vae.to(device).train().requires_grad_(True)
 
-    # Muon reaches a given accuracy in about half the steps that Adam needs.
-    hidden = vae.encoder.hidden_matrices() if isinstance(vae.encoder, ImageEncoder) else []
-    others = [weight for weight in vae.parameters() if not any(weight is matrix for matrix in hidden)]
-    optimizers: list[torch.optim.Optimizer] = [torch.optim.Adam(others, 3e-3, betas=(0.9, 0.99), fused=True)]
-    if hidden:
-        optimizers.append(torch.optim.Muon(hidden, 0.02, weight_decay=0.02, momentum=0.9))
+    optimizers = make_optimizers(vae, 3e-3)
     schedules = [
         torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min(1, (step + 1) / 50, 1.5 * (1 - step / steps)))
         for optimizer in optimizers

@@ -1,8 +1,8 @@
 """The ways to train a connector policy. `docs/agents.md` says how each was tuned."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 
 class Recipe(BaseModel):
@@ -13,7 +13,7 @@ class Recipe(BaseModel):
         images: Pictures to collect for the image encoder.
         images_per_visit: Pictures between resets. Each reset brings a new look in simulation, and is slow on a robot.
         assemblies: Episodes to collect for the time-series encoder.
-        offset_loss: Whether two of the image's latents are trained to equal the offset that the arm measured.
+        offset_loss: Whether the image's two latents are trained to equal the offset that the arm measured.
         image_latents: 0 leaves the image out.
         series_latents: 0 leaves the time series out.
         image_steps: Gradient steps for the image encoder.
@@ -26,7 +26,8 @@ class Recipe(BaseModel):
         gamma: The discount.
         entropy: The weight of SAC's entropy bonus.
         width: Of the actor's and critic's hidden layers.
-        shared_encoder: Without `pretrained`, whether actor and critic share one encoder, which the critic trains.
+        encoder_rate: Without `pretrained`, the encoders' learning rate.
+        mirror: Whether SAC also learns from each episode's three mirror images. The plug is symmetric.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
@@ -36,26 +37,37 @@ class Recipe(BaseModel):
     images_per_visit: Annotated[int, Field(gt=0, le=50)] = 2
     assemblies: PositiveInt = 100
     offset_loss: bool = True
-    image_latents: NonNegativeInt = 4
+    image_latents: NonNegativeInt = 2
     series_latents: NonNegativeInt = 4
     image_steps: PositiveInt = 3000
     series_steps: PositiveInt = 300
     episodes: PositiveInt = 30
     random_episodes: NonNegativeInt = 2
-    updates: PositiveInt = 200
+    updates: PositiveInt = 100
     batch: PositiveInt = 128
     learning_rate: PositiveFloat = 2e-3
-    gamma: Annotated[float, Field(ge=0, lt=1)] = 0.5
-    entropy: PositiveFloat = 0.02
+    gamma: Annotated[float, Field(ge=0, lt=1)] = 0.9
+    entropy: PositiveFloat = 0.05
     width: PositiveInt = 64
-    shared_encoder: bool = False
+    encoder_rate: PositiveFloat = 1e-3
+    mirror: bool = True
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if not (self.image_latents or self.series_latents):
+            raise ValueError("image_latents and series_latents cannot both be 0")
+        if self.offset_loss and not (self.pretrained and self.image_latents in (0, 2)):
+            raise ValueError("offset_loss needs pretrained encoders and image_latents = 2")
+        if self.mirror and not self.offset_loss:
+            raise ValueError("mirror needs offset_loss, which says how the image's latents look in a mirror")
+        return self
 
 
-_PAPER = {"offset_loss": False, "image_latents": 4}
+_PAPER = {"offset_loss": False, "mirror": False}
 
 METHODS = {
     "default": Recipe(),
-    "afe": Recipe(images=40_000, assemblies=300, image_steps=5000, episodes=100, **_PAPER),
+    "afe": Recipe(images=40_000, assemblies=300, image_steps=5000, episodes=100, updates=50, **_PAPER),
     "end-to-end": Recipe(pretrained=False, episodes=200, updates=40, batch=32, learning_rate=1e-3, **_PAPER),
 }
 
