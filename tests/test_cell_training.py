@@ -9,8 +9,8 @@ from twincell.agents.run import read_table
 from twincell.real_robot.virtual.launch import virtual_cell
 
 TINY = {
-    "images": 8,
-    "images_per_visit": 4,
+    "images": 4,
+    "images_per_visit": 2,
     "assemblies": 1,
     "image_steps": 2,
     "series_steps": 2,

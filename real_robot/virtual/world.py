@@ -12,11 +12,11 @@ from twincell.envs.control import PERIOD
 from twincell.envs.geometry import D435, Array, Pose, invert, pointing_down
 from twincell.envs.kinematics import UR5, UR5E
 from twincell.envs.render.renderer import Renderer
-from twincell.envs.sim.camera import SimCamera
 from twincell.envs.sim.gripper import SimGripper
 from twincell.envs.sim.world import Box, pose_to_bullet
 from twincell.real_robot.commissioning.board import Board
 from twincell.real_robot.virtual.board import board_mesh
+from twincell.real_robot.virtual.camera import StreamingCamera
 
 PAYLOAD, CENTER_OF_MASS = 1.2, (0.004, 0.006, 0.06)  # kg, and m in the flange's frame; our choices
 
@@ -53,7 +53,7 @@ class VirtualWorld:
         scene.world.add_body([Box((2.0, 2.0, 0.1), (0.0, 0.0, -0.05))], np.eye(4), friction=0.5)
         scene.world.actuators.append(self._apply_push)
         self.arm, self.gripper = scene.arm, SimGripper(scene.world, self.connector.height)
-        self.camera = SimCamera(D435, self._view, self.rng)
+        self.camera = StreamingCamera(D435, self._view, self.rng)
         on_wrist = self.flange_from_tool @ scene.variation.tool_from_camera
         self.camera_pose = on_wrist if camera_mount == "wrist" else _FIXED_CAMERA
         self.board_pose: Pose | None = None
