@@ -1,7 +1,8 @@
-"""Collects trials into files that depend on the seed alone, however many workers share the job or how often it stops."""
+"""Collects trials into files that depend on the seed alone, whatever the workers and the interruptions."""
 
 import time
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -77,5 +78,5 @@ def _write(folder: Path, env: Env, job: Collection, index: int) -> float:
 def _write_apart(folder: Path, spec: EnvSpec, job: Collection, index: int) -> float:
     # More threads would add numbers up in another order.
     torch.set_num_threads(1)
-    with gym.make(spec) as env:
+    with closing(gym.make(spec)) as env:
         return _write(folder, env, job, index)

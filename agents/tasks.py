@@ -1,5 +1,6 @@
 """Each task's policies and training methods, behind `load_policy`, `evaluate` and `train`."""
 
+import hashlib
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
@@ -99,9 +100,10 @@ def evaluate(
     checks.whole_number("episodes", episodes, 1, 10**6)
     checks.whole_number("seed", seed, 0, 2**32 - 1)
     make = partial(gym.make, env_id, split=split, cell=cell, render_mode="rgb_array")
-    policy = load_policy(make(), source)
+    # A privileged baseline reads the very env that it was loaded for.
+    policy = load_policy(env := make(), source)
     with (
-        make(max_episode_steps=policy.max_steps) as env,
+        make(max_episode_steps=policy.max_steps) if policy.max_steps else env as env,
         filming(env, video) if video else nullcontext(lambda: None) as watch,
     ):
         yield from play(env, policy, range(seed, seed + episodes), watch)
@@ -135,7 +137,7 @@ def train(
     agents = _agents(env_id)
     checks.choice("method", method, agents.methods)
     checks.whole_number("seed", seed, 0, 2**32 - 1)
-    workers = checks.whole_number("workers", joblib.cpu_count() if workers is None else workers, 1, 1024)
+    workers = _worker_count(workers)
     recipe = _changed(agents.methods[method], {**(agents.on_a_robot if cell else {}), **(settings or {})})
     config = {"env": env_id, "method": method, "seed": seed, "on_a_robot": bool(cell), **recipe.model_dump()}
     threads = torch.get_num_threads()
@@ -146,6 +148,49 @@ def train(
             agents.train(run, env, recipe, seed, None if cell else workers)
     finally:
         torch.set_num_threads(threads)
+
+
+def collect(
+    env_id: str,
+    out: str | os.PathLike[str],
+    *,
+    trials: int,
+    seed: int = 0,
+    policy: str | os.PathLike[str] | None = None,
+    workers: int | None = None,
+    progress: bool = True,
+) -> None:
+    """Writes self-supervised trials to the folder `out` as shards, or finishes what the same call started there.
+
+    Args:
+        env_id: The task.
+        out: The folder.
+        trials: How many.
+        seed: With `policy`, it fixes every byte of the shards.
+        policy: A run folder or a policy file to explore around. Without one, geometry alone guides the trials.
+        workers: Processes; by default one a core.
+        progress: Whether to show a progress bar.
+    """
+    checks.choice("an env to collect from", env_id, [name for name, agents in _TASKS.items() if agents.trials])
+    checks.whole_number("trials", trials, 1, 10**8)
+    checks.whole_number("seed", seed, 0, 2**32 - 1)
+    workers, agents = _worker_count(workers), _TASKS[env_id]
+    assert agents.trials is not None
+    with gym.make(env_id) as env:
+        path = digest = None
+        if policy is not None:
+            path = Path(policy, POLICY_FILE) if Path(policy).is_dir() else Path(policy)
+            agents.load(env, path)
+            digest = hashlib.sha256(path.read_bytes()).hexdigest()
+        config = {"env": env_id, "method": "collect", "trials": trials, "seed": seed, "policy": digest}
+        with open_run(Path(out), config, progress=progress) as run:
+            shards.collect(
+                run, run.folder, env, shards.Collection(agents.trials, trials, (seed,), path), workers, "Trials"
+            )
+
+
+def _worker_count(workers: int | None) -> int:
+    return checks.whole_number("workers", joblib.cpu_count() if workers is None else workers, 1, 1024)
 
 
 def _changed(recipe: BaseModel, settings: Mapping[str, Any]) -> BaseModel:

@@ -42,6 +42,22 @@ def train(
     print(f"Trained. To evaluate it, pass `--policy {out}` to `twincell eval {env}`.")
 
 
+@app.command()
+def collect(
+    env: EnvArgument,
+    trials: Annotated[int, typer.Option(help="How many.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the shards.")],
+    seed: Annotated[int, typer.Option(help="It fixes the shards, whatever the workers.")] = 0,
+    policy: Annotated[Path | None, typer.Option(metavar="DIR", help="A run folder whose policy guides them.")] = None,
+    workers: Annotated[int | None, typer.Option(help="Processes; by default one a core.")] = None,
+) -> None:
+    """Collect self-supervised trials. The same command resumes."""
+    from twincell import agents
+
+    agents.collect(env, out, trials=trials, seed=seed, policy=policy, workers=workers)
+    print(f"{trials} trials are in {out}.")
+
+
 @app.command("eval")
 def evaluate(
     env: EnvArgument,

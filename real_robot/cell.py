@@ -14,10 +14,12 @@ from pydantic import ValidationError
 from twincell.envs.connector.spec import Connector
 from twincell.envs.errors import InputError
 from twincell.envs.files import write_file
+from twincell.envs.tools.scene import Job
 from twincell.real_robot.connector import RealConnectorScene
 from twincell.real_robot.operators import Operator
 from twincell.real_robot.settings import FORMAT, Section, Settings
 from twincell.real_robot.station import Station
+from twincell.real_robot.tools import RealToolScene
 
 Changes = Mapping[str, Mapping[str, Any]]  # new values, by table and key
 
@@ -36,6 +38,10 @@ class Cell(Settings):
     def open_connector(self, connector: Connector, image_size: int) -> RealConnectorScene:
         """Connects for `ConnectorSearch-v0`."""
         return RealConnectorScene(self, connector, image_size)
+
+    def open_tools(self, job: Job, map_size: int) -> RealToolScene:
+        """Connects for `ToolSweep-v0` or `ToolHammer-v0`."""
+        return RealToolScene(self, job, map_size)
 
 
 def load_cell(path: str | os.PathLike[str]) -> Cell:

@@ -183,6 +183,12 @@ class ConnectorSettings(Section):
         return max(15.0, self.insertion_force, self.extraction_force) + _FORCE_HEADROOM
 
 
+class ToolTaskSettings(Section):
+    area: tuple[Place, Place, Angle]
+    edge: Annotated[Number, _between(0.4, 0.7, "metres")] = 0.48
+    park: tuple[Place, Place, Place]
+
+
 class VirtualSettings(Section):
     address: Address
 
@@ -199,6 +205,7 @@ class Settings(Section):
     limits: LimitSettings = LimitSettings()
     workspace: WorkspaceSettings | None = None
     connector: ConnectorSettings = ConnectorSettings()
+    tools: ToolTaskSettings | None = None
     virtual: VirtualSettings | None = None
 
     @model_validator(mode="after")

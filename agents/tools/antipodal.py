@@ -15,7 +15,9 @@ _CONE = math.radians(20)  # between the two edges' normals at most
 _SMOOTHING = 0.007  # m, over which an edge's normal is averaged
 _MARCH = np.arange(0.002, STROKE - 0.008, 0.002)  # m across the tool
 # Where the open fingers come down, in the gripper's frame.
-_FOOTPRINT = np.array([(side * x, y) for side in (-1, 1) for x in (STROKE / 2, STROKE / 2 + PAD[0]) for y in (-PAD[1] / 2, 0, PAD[1] / 2)])
+_FOOTPRINT = np.array(
+    [(side * x, y) for side in (-1, 1) for x in (STROKE / 2, STROKE / 2 + PAD[0]) for y in (-PAD[1] / 2, 0, PAD[1] / 2)]
+)
 
 
 def _read(image: np.ndarray, points: Array) -> Array:
@@ -25,7 +27,7 @@ def _read(image: np.ndarray, points: Array) -> Array:
 
 
 def antipodal_grasps(depth: Depth, count: int, rng: np.random.Generator) -> Array:
-    """Up to `count` grasps (n × 4 places) drawn evenly along the edges, with room for the fingers; none on a bare table."""
+    """Up to `count` grasps (n × 4 places) drawn evenly along the edges, with room for the fingers; or none."""
     mask = silhouette(depth).astype(np.float32)
     rows, columns = np.nonzero(mask > cv2.erode(mask, np.ones((3, 3))))
     if not len(rows):

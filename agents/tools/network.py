@@ -5,6 +5,7 @@ map, because a tool often has two good ends and their mean is useless. And a sma
 aligned with it, so that strokes can be refined as grasps are.
 """
 
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -71,7 +72,7 @@ def _convolutions(*layers: tuple[int, int, int, int]) -> nn.Sequential:
 
 
 def _dense(*widths: int) -> nn.Sequential:
-    layers = [part for sizes in zip(widths, widths[1:], strict=False) for part in (nn.Linear(*sizes), nn.SiLU())]
+    layers = [part for sizes in pairwise(widths) for part in (nn.Linear(*sizes), nn.SiLU())]
     return nn.Sequential(*layers[:-1])
 
 
@@ -113,13 +114,17 @@ class TogNet(nn.Module):
             return Heads(grasp, task, *[torch.empty(0)] * 3)
         policy = self.policy(cells + self.context(whole)[:, None] + self.whereabouts(self.anchors / 3))
         means = policy[..., 1:6] + functional.pad(self.anchors, (0, 3))
-        return Heads(grasp, task, policy[..., 0].log_softmax(dim=1), means, functional.softplus(policy[..., 6:]) + _LEAST_STD)
+        return Heads(
+            grasp, task, policy[..., 0].log_softmax(dim=1), means, functional.softplus(policy[..., 6:]) + _LEAST_STD
+        )
 
     def judge(self, maps: Heights, frames: Array, heads: Heads, aims: Array) -> Tensor:
         """The logit of the chance that each aim succeeds, given that its grasp holds."""
         seen = self.contact(_tensor(crops.contact_crop(self.job, maps, frames, aims))).flatten(1)
         x, y, _, yaw = crops.relative(aims, frames).T
-        stroke = _tensor(np.column_stack([x / 0.05 + 3, y / 0.05, aims[:, 2] / 0.015, np.cos(2 * yaw), np.sin(2 * yaw)]))
+        stroke = _tensor(
+            np.column_stack([x / 0.05 + 3, y / 0.05, aims[:, 2] / 0.015, np.cos(2 * yaw), np.sin(2 * yaw)])
+        )
         # Two numbers tell it how firm the grasp is. The trunk's features would let it learn the trials by heart.
         firmness = torch.stack([heads.grasp, heads.task], dim=1).detach().expand(len(aims), 2) / 3
         logits: Tensor = self.critic(torch.cat([seen, stroke, firmness], dim=1))[:, 0]

@@ -78,12 +78,15 @@ class Planner:
         candidates = self.candidates()
         if choice == "antipodal":
             return np.array(candidates[0])
-        return cross_entropy_search(candidates, lambda grasps: self.qualities(grasps)[choice == "task"], GRASP_SPREAD, self._rng)
+        return cross_entropy_search(
+            candidates, lambda grasps: self.qualities(grasps)[choice == "task"], GRASP_SPREAD, self._rng
+        )
 
     @torch.inference_mode()
     def stroke(self, grasp: Array, strokes: Places, *, refine: bool = True) -> Array:
-        """The policy's likeliest mean for an executed grasp; or with `refine`, the critic's choice near the policy's."""
-        assert (network := self._network) is not None
+        """For an executed grasp: the policy's likeliest mean, or with `refine` the critic's choice near it."""
+        network = self._network
+        assert network is not None
         frame = crops.facing(grasp[None], self._centroid)
         heads: Heads = network(self._maps, frame)
         weights, means, stds = (values[0].double().numpy() for values in heads[2:])
@@ -119,7 +122,9 @@ class TogPolicy(Policy):
         self._strokes, self._rng = env.unwrapped.strokes, np.random.default_rng(0)
 
     @classmethod
-    def load(cls, env: gym.Env[Any, Any], path: Path, grasp: GraspChoice = "task", stroke: StrokeChoice = "refined") -> Self:
+    def load(
+        cls, env: gym.Env[Any, Any], path: Path, grasp: GraspChoice = "task", stroke: StrokeChoice = "refined"
+    ) -> Self:
         """Reads the file that `TogNet.save` wrote."""
         return cls(env, TogNet.load(env.get_wrapper_attr("job"), path), grasp, stroke)
 
@@ -128,7 +133,9 @@ class TogPolicy(Policy):
     ) -> tuple[np.ndarray, State]:
         actions = []
         for depth, grasp, (grasped,) in zip(batch["depth"], batch["grasp"], batch["stage"], strict=True):
-            planner = Planner(self.network, depth.astype(np.float32), np.random.default_rng(0) if deterministic else self._rng)
+            planner = Planner(
+                self.network, depth.astype(np.float32), np.random.default_rng(0) if deterministic else self._rng
+            )
             if not grasped:
                 actions.append(GRASPS.action(planner.grasp(self._grasp)))
             elif self._stroke == "random":

@@ -46,7 +46,10 @@ class Rule(NamedTuple):
 
 
 # What `tune_rule` returns on the validation split.
-RULES = {"sweep": Rule("reach", 0.12, (-0.38, -0.014, 0.02, -1.54)), "hammer": Rule("reach", 0.15, (-0.046, -0.153, -0.01, 0.447))}
+RULES = {
+    "sweep": Rule("reach", 0.12, (-0.38, -0.014, 0.02, -1.54)),
+    "hammer": Rule("reach", 0.15, (-0.046, -0.153, -0.01, 0.447)),
+}
 
 
 class _OneEnvPolicy(Policy):
@@ -82,7 +85,8 @@ def tune_rule(env: gym.Env[Any, Any], tools: int = 150, finalists: int = 5) -> t
 
     The sketch finds the best constant stroke for each way to grasp, and physics chooses among the most promising.
     """
-    assert isinstance(task := env.unwrapped, ToolEnv)
+    task = env.unwrapped
+    assert isinstance(task, ToolEnv)
     rules = [Rule("share", share) for share in (0.0, 0.15, 0.3, 0.45)]
     rules += [Rule("reach", reach) for reach in (0.12, 0.135, 0.15, 0.17, 0.19, 0.22)]
     totals: list[Any] = [0.0] * len(rules)
@@ -128,10 +132,12 @@ class Search(_OneEnvPolicy):
         return action.astype(float)
 
     def _candidates(self, scene: SimToolScene) -> Iterator[tuple[Array, float]]:
-        """Grasps to try, with how much to disturb their strokes. The first usually works, and spares ranking the rest."""
+        """Grasps to try, and how much to disturb their strokes. The first often spares ranking the rest."""
         yield Rule("reach", 0.16).grasp(scene), 0.0
         bars = Bar.of(scene), Bar.of(scene, head=True)
-        grasps = [bar.grasp(along) for bar in bars for along in np.linspace(0, bar.stations[-1], int(bar.stations[-1] / 0.02))]
+        grasps = [
+            bar.grasp(along) for bar in bars for along in np.linspace(0, bar.stations[-1], int(bar.stations[-1] / 0.02))
+        ]
         center = (proposals.lying_pose(scene) @ scene.tool.inertia.shape_from_body)[:2, 3]
         margins = [proposals.propose_stroke(scene, proposals.if_grasped(scene, grasp)).margin for grasp in grasps]
         merits = np.array(margins) * np.exp(-np.linalg.norm(np.array(grasps)[:, :2] - center, axis=1) / 0.1)

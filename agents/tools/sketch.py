@@ -22,7 +22,9 @@ _PUSH_STEP, _SWING_STEPS = 0.008, 30
 _PROBE = 0.004  # m: the peg and its post are felt through discs of this radius
 # The discs' centres in the target frame: across the peg's tip; then along its sides, and on the post's face.
 _TIP = np.array([(_PROBE, side * (PEG_SIDE / 2 - _PROBE)) for side in (-1, 0, 1)])
-_FIXED = np.array([(x, side * y) for x, y in ((0.02, 0.011), (0.04, 0.011), (0.054, 0.026), (0.08, 0.026)) for side in (-1, 1)])
+_FIXED = np.array(
+    [(x, side * y) for x, y in ((0.02, 0.011), (0.04, 0.011), (0.054, 0.026), (0.08, 0.026)) for side in (-1, 1)]
+)
 
 
 def field_of(outlines: list[Array]) -> Field:
@@ -71,7 +73,9 @@ def sweep_scores(field: Field, cans: Array, edge: float, start: float, end: floa
                     at[1, axis] += shove
             past = min(at[0, 0], at[1, 0]) - edge
             # The small slope makes the best of a hopeless lot at least a near miss.
-            scores[j, k] = 0.98 * min(1.0, max(0.0, (past + 0.004) / 0.016)) + 0.02 * min(1.0, max(0.0, 1 + past / 0.06))
+            scores[j, k] = 0.98 * min(1.0, max(0.0, (past + 0.004) / 0.016)) + 0.02 * min(
+                1.0, max(0.0, 1 + past / 0.06)
+            )
     return scores
 
 

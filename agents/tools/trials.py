@@ -32,7 +32,8 @@ def play_trials(env: gym.Env[Any, Any], count: int, rng: np.random.Generator, po
     Returns:
         For each: `heights` (see `crops.heights_of`), the places `grasp` and `stroke`, `held` and `success`.
     """
-    assert isinstance(task := env.unwrapped, ToolEnv)
+    task = env.unwrapped
+    assert isinstance(task, ToolEnv)
     network = TogNet.load(task.job, policy) if policy else None
     trials = [_trial(task, network, rng) for _ in range(count)]
     return {key: np.stack([trial[key] for trial in trials]) for key in trials[0]}

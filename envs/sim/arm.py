@@ -30,13 +30,13 @@ FORCE_BIAS, TORQUE_BIAS = 0.3, 0.01  # N and N·m, the most that remains after a
 
 @jit
 def _load(
+    weight: float,
     command: Pose,
     velocity: Array,
     position: Vector,
     orientation: Quaternion,
     linear: Vector,
     angular: Vector,
-    weight: float,
 ) -> tuple[Array, Vector, Vector]:
     """The load that bends the wrist, in the tool frame; then the wrist's force and torque on the tool's body."""
     tool = pose_from_bullet(position, orientation)
@@ -84,10 +84,10 @@ class SimArm:
     def _pull(self) -> None:
         body, client = self.body, self._client
         self.load, force, torque = _load(
+            self._weight,
             *self._state,
             *pybullet.getBasePositionAndOrientation(body, client),
             *pybullet.getBaseVelocity(body, client),
-            self._weight,
         )
         pybullet.applyExternalForce(body, -1, force, (0.0, 0.0, 0.0), pybullet.LINK_FRAME, client)
         pybullet.applyExternalTorque(body, -1, torque, pybullet.LINK_FRAME, client)

@@ -18,7 +18,7 @@ class SimGripper:
 
     Attributes:
         part: As above; write to it to hand the open gripper another part.
-        goal: The width that the fingers are heading for (m); write to it to start them without waiting.
+        goal: The width that the fingers are heading for (m).
     """
 
     def __init__(self, world: World, part: float = 0.0) -> None:
@@ -31,8 +31,12 @@ class SimGripper:
         """Whether the fingers have further to go."""
         return self._width != self._end()
 
-    def move(self, width: float, force: float) -> None:
+    def start(self, width: float, force: float) -> None:
+        """Like `move`, without waiting."""
         self.goal = width
+
+    def move(self, width: float, force: float) -> None:
+        self.start(width, force)
         while self.moving:
             self._world.wait()
 

@@ -32,7 +32,9 @@ class SimHand:
         self._world, client = world, world.client
         fingers = [world.box_shape([Box(PAD, (side * PAD[0] / 2, 0.0, -PAD[2] / 2))]) for side in (-1, 1)]
         palm = world.box_shape([_PALM])
-        self.body = body = world.add_sliders(palm, MASS - 2 * _FINGER_MASS, fingers, _FINGER_MASS, [(-1, 0, 0), (1, 0, 0)])
+        self.body = body = world.add_sliders(
+            palm, MASS - 2 * _FINGER_MASS, fingers, _FINGER_MASS, [(-1, 0, 0), (1, 0, 0)]
+        )
         pybullet.changeDynamics(body, -1, localInertiaDiagonal=[INERTIA] * 3, physicsClientId=client)
         for finger in (0, 1):
             pybullet.resetJointState(body, finger, STROKE / 2, physicsClientId=client)
@@ -48,10 +50,16 @@ class SimHand:
         pybullet.resetBasePositionAndOrientation(body, *pose_to_bullet(base_from_tool), client)
         self.arm = SimArm(world, body, base_from_tool, weight=9.81 * MASS)
         self.start(STROKE, 40.0)
+        world.observers.append(self._follow)
+
+    @property
+    def moving(self) -> bool:
+        """Whether the fingers have yet to stop since `start`. Fingers that chatter count as stopped after 2 s."""
+        return self._still < _STOPPED_TICKS and self._ticks < 2 * RATE
 
     def start(self, width: float, force: float) -> None:
         """Like `move`, without waiting."""
-        self._goal = min(width, STROKE)
+        self._goal, self._gap, self._still, self._ticks = min(width, STROKE), self.width(), 0, 0
         for finger in (0, 1):
             pybullet.setJointMotorControl2(
                 self.body, finger, pybullet.POSITION_CONTROL, self._goal / 2,
@@ -60,13 +68,8 @@ class SimHand:
 
     def move(self, width: float, force: float) -> None:
         self.start(width, force)
-        gap, still = self.width(), 0
-        for _ in range(2 * RATE):
+        while self.moving:
             self._world.wait()
-            gap, before = self.width(), gap
-            still = still + 1 if abs(gap - before) * RATE < _STOPPED_SPEED else 0
-            if still == _STOPPED_TICKS:
-                return
 
     def width(self) -> float:
         """The gap between the pads (m)."""
@@ -84,3 +87,9 @@ class SimHand:
         for body, tool_from_body in bodies.items():
             position, orientation = pose_to_bullet(base_from_tool @ tool_from_body)
             pybullet.resetBasePositionAndOrientation(body, position, orientation, self._world.client)
+
+    def _follow(self) -> None:
+        if self.moving:
+            self._gap, before = self.width(), self._gap
+            self._still = self._still + 1 if abs(self._gap - before) * RATE < _STOPPED_SPEED else 0
+            self._ticks += 1

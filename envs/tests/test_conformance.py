@@ -164,7 +164,9 @@ def test_stepping_needs_a_running_episode_and_close_may_repeat(make):
 
 def test_the_time_limit_truncates_and_is_named(make):
     env = make(max_episode_steps=1)
-    *_, terminated, truncated, info = episode(env, 0, actions_for(env, 1))[-1]
+    # Most random grasps end a tool task at once, so this looks for a first step that does not.
+    steps = (episode(env, 0, [action * (0.1, 0.1, 1, 1)[: len(action)]])[-1] for action in actions_for(env, 200))
+    *_, terminated, truncated, info = next(step for step in steps if not step[2])
     assert (terminated, truncated, info["is_success"], info["failure"]) == (False, True, False, "timeout")
 
 

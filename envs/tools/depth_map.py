@@ -73,7 +73,8 @@ def top_down(depth: Depth, intrinsics: Intrinsics, map_from_camera: Pose, size: 
 
 def cell_centers(rows: np.ndarray, columns: np.ndarray, size: int) -> Array:
     """The x and y (n × 2, map frame) of a map's cells."""
-    return np.stack([columns + 0.5 - size / 2, size / 2 - rows - 0.5], axis=-1) * (MAP_SPAN / size)
+    centers: Array = np.stack([columns + 0.5 - size / 2, size / 2 - rows - 0.5], axis=-1) * (MAP_SPAN / size)
+    return centers
 
 
 def cells_at(points: Array, size: int) -> Array:
@@ -86,7 +87,7 @@ def silhouette(depth: Depth) -> NDArray[np.bool_]:
     _, labels, stats, _ = cv2.connectedComponentsWithStats((depth < TABLE_DEPTH - RAISED).astype(np.uint8))
     solid = stats[:, cv2.CC_STAT_AREA] * (MAP_SPAN / len(depth)) ** 2 >= _SPECK
     solid[0] = False
-    mask: NDArray[np.bool_] = solid[labels]
+    mask: NDArray[np.bool_] = solid.take(np.asarray(labels, int))
     return mask
 
 

@@ -106,6 +106,8 @@ class ToolEnv(TaskEnv[ToolScene]):
             self._grasped = not failure
             reward, terminated, success = _GRASP_REWARD * self._grasped, not self._grasped, False
         info: Info = {"grasp_success": self._grasped, "is_success": success}
+        if terminated:
+            scene.put_away()
         if failure:
             info["failure"] = failure
         return self._observe(), reward, terminated, info

@@ -53,7 +53,7 @@ def _ring(x: float, outline: Array) -> Array:
 
 
 def _polygon(angles: Array) -> Array:
-    return np.column_stack([np.cos(angles), np.sin(angles)]) / 2
+    return np.column_stack([np.cos(angles) / 2, np.sin(angles) / 2])
 
 
 def _primitive_bar(rng: np.random.Generator, length: float, section: Array) -> list[Array]:

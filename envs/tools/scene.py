@@ -77,6 +77,9 @@ class ToolScene(Scene, Protocol):
     def judge(self) -> str | None:
         """After the stroke: None if the target is where it should be, and otherwise the failure's name."""
 
+    def put_away(self) -> None:
+        """Ends an episode, however far it came. A real arm lays the tool down and parks."""
+
 
 @runtime_checkable
 class ToolCell(Protocol):

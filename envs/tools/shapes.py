@@ -116,7 +116,9 @@ class Tool:
         lines, start = [], 1
         for index, part in enumerate(self.parts):
             lines.append(f"o part{index}")
-            lines += [f"v {x:.6f} {y:.6f} {z:.6f}" for x, y, z in (part.vertices @ pose[:3, :3].T + pose[:3, 3]).tolist()]
+            lines += [
+                f"v {x:.6f} {y:.6f} {z:.6f}" for x, y, z in (part.vertices @ pose[:3, :3].T + pose[:3, 3]).tolist()
+            ]
             # PyBullet takes a hull's points from every corner of every face, so each vertex is named only once.
             corners = np.resize(np.arange(len(part.vertices)), (-(-len(part.vertices) // 3), 3)) + start
             lines += [f"f {a} {b} {c}" for a, b, c in corners.tolist()]

@@ -101,7 +101,7 @@ class SimToolScene:
         self._depth = depth_map.top_down(depth, lens, map_from_camera @ error, self._size)
         return Arrangement(self._depth, target, {"layout": self.tool.layout})
 
-    def lay_out(self, rng: np.random.Generator, base_from_tool: Pose = PARKED) -> None:
+    def lay_out(self, rng: np.random.Generator, base_from_tool: Pose = PARKED, *, sensor_noise: bool = False) -> None:
         """Starts the world afresh: drops a new tool, places the target, and puts the open gripper at a pose."""
         world, tools = self.world, self._cell.tools
         self.tool = tools[rng.integers(len(tools))] if tools else random_tool(rng)
@@ -119,7 +119,7 @@ class SimToolScene:
         self._table = world.add_body([Box(TABLE.size, (0.0, 0.0, 0.0))], make_pose(TABLE.center), friction=1.0)
         self._body = self._drop(rng)
         self.gripper = SimHand(world, base_from_tool)
-        self.sensor = SimForceSensor(self.gripper.arm)
+        self.sensor = SimForceSensor(self.gripper.arm, rng if sensor_noise else None)
         self._renderer = Renderer([_TABLE_MESH, self.tool.mesh(), *self.target.meshes])
         self._grasp: Pose | None = None
         self._touched = self._collided = False
@@ -161,7 +161,19 @@ class SimToolScene:
         return self._touched or self._collided
 
     def judge(self) -> str | None:
-        return "gripper_collision" if self._collided else self.target.outcome()
+        self.target.settle()
+        return self.failure()
+
+    def put_away(self) -> None:
+        """Leaves everything where it is, to be drawn."""
+
+    def failure(self) -> str | None:
+        """What `judge` would say if nothing moved any more."""
+        return "gripper_collision" if self._collided else self.target.failure()
+
+    def remove_tool(self) -> None:
+        """Makes the tool vanish under the table."""
+        pybullet.resetBasePositionAndOrientation(self._body, (0.0, 0.0, -1.0), (0, 0, 0, 1), self.world.client)
 
     def shape_pose(self) -> Pose:
         """`base_from_shape` of the tool."""
@@ -189,7 +201,9 @@ class SimToolScene:
         """Lets the tool fall on either face, at any heading, near the middle of the map."""
         world, tool = self.world, self.tool
         turn = make_pose(rotation=(0.0, 0.0, rng.uniform(-math.pi, math.pi)))
-        turn = turn @ make_pose(rotation=(math.pi * rng.integers(2) + rng.uniform(-0.2, 0.2), rng.uniform(-0.05, 0.05), 0))
+        turn = turn @ make_pose(
+            rotation=(math.pi * rng.integers(2) + rng.uniform(-0.2, 0.2), rng.uniform(-0.05, 0.05), 0)
+        )
         points = tool.vertices @ turn[:3, :3].T
         middle, _ = cv2.minEnclosingCircle(points[:, :2].astype(np.float32))
         turn[:3, 3] = (*(rng.uniform(-0.03, 0.03, 2) - middle), 0.005 - points[:, 2].min())

@@ -38,7 +38,8 @@ class Places(NamedTuple):
 
     def place(self, action: ArrayLike) -> Array:
         """The places (... × 4) for actions."""
-        return self.low + (np.asarray(action, float) + 1) / 2 * (self.high - self.low)
+        place: Array = self.low + (np.asarray(action, float) + 1) / 2 * (self.high - self.low)
+        return place
 
     def action(self, place: ArrayLike) -> Array:
         """The actions (... × 4) that come nearest to places."""
@@ -59,7 +60,8 @@ SWINGS = _places((-0.15, -0.03), (-0.3, 0.05), (-0.025, -0.005))  # target frame
 
 def wrap(angle: ArrayLike) -> Array:
     """The same angles, from -π to π."""
-    return (np.asarray(angle, float) + math.pi) % math.tau - math.pi
+    wrapped: Array = (np.asarray(angle, float) + math.pi) % math.tau - math.pi
+    return wrapped
 
 
 def turned(points: ArrayLike, angle: ArrayLike) -> Array:

@@ -49,8 +49,11 @@ class Target(Protocol):
     def feel(self, tool: Tool, shape_pose: Callable[[], Pose], point: Array) -> None:
         """Is told of each point (base frame) at which the tool presses on it."""
 
-    def outcome(self) -> str | None:
-        """None if the job is done, or else the failure's name. It lets time pass until that is settled."""
+    def settle(self) -> None:
+        """Lets time pass until the outcome is certain."""
+
+    def failure(self) -> str | None:
+        """None if the job is done, or else the failure's name."""
 
 
 def _can_mesh(color: tuple[float, float, float]) -> Mesh:
@@ -98,14 +101,16 @@ class Cans:
     def feel(self, tool: Tool, shape_pose: Callable[[], Pose], point: Array) -> None:
         """Any part of the tool may push a can."""
 
-    def outcome(self) -> str | None:
+    def settle(self) -> None:
         for _ in range(2 * RATE // 5):
             left = [body for body in self.bodies if not self._has_fallen(body)]
             if not left or any(self._world.is_still(body) and self._x(body) < EDGE - 0.005 for body in left):
                 break
             for _ in range(5):
                 self._world.wait()
-        return "can_left" if left else None
+
+    def failure(self) -> str | None:
+        return None if all(map(self._has_fallen, self.bodies)) else "can_left"
 
     def _x(self, body: int) -> float:
         return float((self._map_from_base @ self._world.pose_of(body))[0, 3])
@@ -152,5 +157,8 @@ class Peg:
             on_tool = (point - base_from_shape[:3, 3]) @ base_from_shape[:3, :3]
             self._by_handle |= all(part.outside(on_tool) > _ON_HEAD for part in tool.parts if part.head)
 
-    def outcome(self) -> str | None:
+    def settle(self) -> None:
+        """The peg stops as soon as the tool does."""
+
+    def failure(self) -> str | None:
         return "handle_strike" if self._by_handle else None if self.travel() > PEG_DRIVEN else "peg_proud"

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from twincell.envs.connector.simulation import LIMITS
 from twincell.envs.errors import InputError
 from twincell.envs.geometry import Pose, invert, make_pose, pointing_down
 from twincell.real_robot.commissioning.board import Board
@@ -23,6 +22,8 @@ def do_chore(name: str, world: VirtualWorld, controller: VirtualController) -> N
         world.push(_PUSH * (np.array([0.0, 0.0, 1.0]) if name == "push_up" else inward / np.linalg.norm(inward)), 1.0)
     elif name == "place_board":
         world.board_pose = _board_pose(world)
+    elif name == "lay_out":
+        world.supply()
     elif name == "remove_board":
         world.board_pose = None
     else:
@@ -31,19 +32,16 @@ def do_chore(name: str, world: VirtualWorld, controller: VirtualController) -> N
             raise InputError(f"the chore {name!r} moves the arm by hand, so it belongs in `Station.hand_guiding`")
         world.place(pose)
         if name == "grip":
-            world.gripper.part = world.connector.height
+            world.supply()
 
 
 def _guide_to(name: str, world: VirtualWorld) -> Pose:
     if name == "show_board":
         return _showing_board(world)
     places = {
-        "grip": world.seated,
-        "seat": world.seated,
-        "hover": world.seated @ make_pose((0.0, 0.0, -0.04)),
-        "table": pointing_down((0.15, -0.5, world.scene.variation.tool_from_plug[2, 3])),
-        "first_corner": pointing_down((*LIMITS.low[:2], 0.05)),
-        "second_corner": pointing_down(LIMITS.high),
+        **world.places(),
+        "first_corner": pointing_down((*world.limits.low[:2], 0.05)),
+        "second_corner": pointing_down(world.limits.high),
     }
     if name not in places:
         raise InputError(f"the virtual operator does not know the chore {name!r}; pass `connect` your own operator")

@@ -3,48 +3,58 @@
 from dataclasses import dataclass
 
 from twincell.envs import checks
-from twincell.envs.connector.simulation import CROP, LIMITS
 from twincell.envs.errors import InputError
 from twincell.envs.geometry import to_vector
-from twincell.envs.registration import CONNECTOR_SEARCH
+from twincell.envs.registration import CONNECTOR_SEARCH, TOOL_HAMMER, TOOL_SWEEP
 from twincell.envs.sim.gripper import STROKE
 from twincell.real_robot.cell import edited, template
 from twincell.real_robot.virtual import netft
+from twincell.real_robot.virtual.connector import ConnectorWorld
 from twincell.real_robot.virtual.controller import BUILTIN_RANGE
+from twincell.real_robot.virtual.tools import ToolWorld
 from twincell.real_robot.virtual.world import CENTER_OF_MASS, PAYLOAD, VirtualWorld
 
 CLOSE_OUTPUT, OPEN_OUTPUT = 0, 1  # a pneumatic gripper's valves
+_FOR_TOOLS = ("netft", "robotiq", "fixed")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:
-    """A virtual cell's equipment. The defaults are a CB3 with a Net F/T, a 2F-85 and a camera on the wrist.
+    """A virtual cell's equipment. The defaults are a CB3 with a Net F/T and a 2F-85.
 
     Attributes:
         env: The task whose parts are on the table.
         arm: `"UR5"` or `"UR5e"`.
         sensor: `"netft"`, or on a UR5e `"builtin"`.
         gripper: `"robotiq"` or `"pneumatic"`.
-        camera: `"wrist"`, or `"fixed"`, looking straight down.
-        seed: Draws the socket's place, the grip, the camera's mount, the colours and the light.
+        camera: `"wrist"`, or `"fixed"`, looking down. By default the first for the connector, and the second for tools.
+        seed: Draws the parts and their places, the camera's mount, the colours and the light.
     """
 
     env: str = CONNECTOR_SEARCH
     arm: str = "UR5"
     sensor: str = "netft"
     gripper: str = "robotiq"
-    camera: str = "wrist"
+    camera: str | None = None
     seed: int = 0
 
     def __post_init__(self) -> None:
-        checks.choice("the virtual cell's task", self.env, [CONNECTOR_SEARCH])
+        checks.choice("the virtual cell's task", self.env, [CONNECTOR_SEARCH, TOOL_SWEEP, TOOL_HAMMER])
         checks.choice("arm", self.arm, ["UR5", "UR5e"])
         checks.choice("sensor", self.sensor, ["netft", "builtin"])
         checks.choice("gripper", self.gripper, ["robotiq", "pneumatic"])
-        checks.choice("camera", self.camera, ["wrist", "fixed"])
+        checks.choice("camera", self.camera, ["wrist", "fixed", None])
         checks.whole_number("seed", self.seed, 0, 2**32)
         if self.sensor == "builtin" and self.arm != "UR5e":
             raise InputError("only a UR5e has a builtin force sensor; add --arm UR5e")
+        if self.env != CONNECTOR_SEARCH and (self.sensor, self.gripper, self.camera or "fixed") != _FOR_TOOLS:
+            raise InputError("the tool tasks need --sensor {}, --gripper {} and --camera {}".format(*_FOR_TOOLS))
+
+    def world(self) -> VirtualWorld:
+        """A new world with this equipment."""
+        if self.env == CONNECTOR_SEARCH:
+            return ConnectorWorld(self.arm, self.camera or "wrist", self.seed)
+        return ToolWorld("sweep" if self.env == TOOL_SWEEP else "hammer", self.arm, self.seed)
 
 
 def describe(layout: Layout, world: VirtualWorld, address: str, http_port: int) -> str:
@@ -70,10 +80,10 @@ def describe(layout: Layout, world: VirtualWorld, address: str, http_port: int) 
                 "http_port": http_port if external else None,
             },
             "gripper": {"kind": layout.gripper, **(valves if layout.gripper == "pneumatic" else {})},
-            "camera": {"mount": layout.camera, "pose": world.camera_pose.round(6).tolist()},
+            "camera": {"mount": world.camera_mount, "pose": world.camera_pose.round(6).tolist()},
             "limits": {"reduced_speed": False},
-            "connector": {"seated": to_vector(world.seated).round(6).tolist(), "crop": list(CROP)},
-            "workspace": {"table": 0.0, "low": list(LIMITS.low), "high": list(LIMITS.high)},
+            "workspace": {"table": 0.0, "low": list(world.limits.low), "high": list(world.limits.high)},
+            **world.taught(),
             "virtual": {"address": address},
         },
     )

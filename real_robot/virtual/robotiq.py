@@ -8,6 +8,7 @@ from twincell.envs.sim.gripper import STROKE
 from twincell.real_robot.virtual.world import VirtualWorld
 
 _COUNTS = (3, 230)  # open, closed
+_FORCES = (20.0, 235.0)  # N at a setting of 0 and of 255
 _LATENCY = 0.03  # s before the gripper, at the end of a serial line, hears of a request
 
 
@@ -48,7 +49,11 @@ class VirtualRobotiq:
                 self._world.faults.discard("gripper_fault")
         if self._active and values.get("GTO"):
             self._request = values["POS"]
-            self._world.gripper.goal = float(np.interp(self._request, _COUNTS, (STROKE, 0.0)))
+            width, force = (
+                np.interp(self._request, _COUNTS, (STROKE, 0.0)),
+                np.interp(values.get("FOR", 0), (0, 255), _FORCES),
+            )
+            self._world.gripper.start(float(width), float(force))
 
     def _registers(self) -> dict[str, int]:
         gripper = self._world.gripper

@@ -31,10 +31,10 @@ from twincell.real_robot.virtual.layout import CLOSE_OUTPUT, Layout, describe
 from twincell.real_robot.virtual.relay import DEPTH_UNIT, FRAME_PORT, STAMP
 from twincell.real_robot.virtual.robotiq import VirtualRobotiq
 from twincell.real_robot.virtual.rtde import RTDE_PORT
-from twincell.real_robot.virtual.world import VirtualWorld
 
 Handler = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
 
+_PNEUMATIC_FORCE = 100.0  # N
 _FRAME_PERIOD = 1 / 30  # s
 _MOST_LATE = 2 * PERIOD  # s that the clock makes up for. Beyond that it slips, so that a busy computer is no fault.
 
@@ -57,7 +57,7 @@ class VirtualCell:
 
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
-        self._world = world = VirtualWorld(layout.arm, layout.camera, layout.seed)
+        self._world = world = layout.world()
         self._controller, self._sensor = VirtualController(world), netft.NetFTStream(world)
         self._gripper = VirtualRobotiq(world)
         self._controller.outputs = 1 << CLOSE_OUTPUT if layout.gripper == "pneumatic" else 0
@@ -72,7 +72,7 @@ class VirtualCell:
             asyncio.get_running_loop().add_signal_handler(number, ended.set)
         # Everything is compiled before a client can be kept waiting.
         self._tick()
-        self._world.camera.capture()
+        self._world.capture()
         self._world.place(self._world.arm.state().pose)
         gc.freeze()
         address, http_port, ports = await self._listen()
@@ -105,7 +105,7 @@ class VirtualCell:
                 if port not in (DESK_PORT, FRAME_PORT):
                     writer.transport.abort()
         elif fault == "lost_part":
-            self._world.gripper.part = 0.0
+            self._world.lose_part()
             self._gripper.reset()
 
     def clear(self) -> None:
@@ -129,7 +129,7 @@ class VirtualCell:
             "pose": pose.tolist(),
             "speed": math.hypot(*velocity[:3]),
             "load": world.arm.load.tolist(),
-            "seated": world.scene.is_seated(),
+            **world.truth(),
             "holding": world.gripper.state().holding,
             "activations": self._gripper.activations,
             "program_running": controller.running,
@@ -152,7 +152,7 @@ class VirtualCell:
         world, controller = self._world, self._controller
         controller.tick()
         if self._layout.gripper == "pneumatic":
-            world.gripper.goal = 0.0 if controller.outputs >> CLOSE_OUTPUT & 1 else STROKE
+            world.gripper.start(0.0 if controller.outputs >> CLOSE_OUTPUT & 1 else STROKE, _PNEUMATIC_FORCE)
         world.step()
         self._sensor.publish()
         controller.publish()
@@ -218,5 +218,5 @@ class VirtualCell:
             while "stalled_camera" in self._world.faults and not reader.at_eof():
                 await asyncio.sleep(_FRAME_PERIOD)
             stamp = STAMP.pack(time.time())
-            color, depth = self._world.camera.capture()
+            color, depth = self._world.capture()
             writer.write(stamp + color.tobytes() + (depth / DEPTH_UNIT + 0.5).astype(np.uint16).tobytes())

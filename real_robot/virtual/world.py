@@ -1,32 +1,34 @@
 """The one simulated world behind every stand-in, and the truth about it."""
 
 import math
+from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 import pybullet
 
-from twincell.envs.connector import parts
-from twincell.envs.connector.simulation import SimulatedCell
-from twincell.envs.connector.spec import CATALOGUE
-from twincell.envs.control import PERIOD
-from twincell.envs.geometry import D435, Array, Pose, invert, pointing_down
-from twincell.envs.kinematics import UR5, UR5E
+from twincell.envs.control import PERIOD, Limits
+from twincell.envs.devices import Frame
+from twincell.envs.geometry import D435, Array, Pose, invert
+from twincell.envs.kinematics import HOME, UR5, UR5E
 from twincell.envs.render.renderer import Renderer
+from twincell.envs.sim.arm import SimArm, SimForceSensor
 from twincell.envs.sim.gripper import SimGripper
-from twincell.envs.sim.world import Box, pose_to_bullet
+from twincell.envs.sim.hand import SimHand
+from twincell.envs.sim.world import World, pose_to_bullet
+from twincell.real_robot.cell import Changes
 from twincell.real_robot.commissioning.board import Board
 from twincell.real_robot.virtual.board import board_mesh
 from twincell.real_robot.virtual.camera import StreamingCamera
 
 PAYLOAD, CENTER_OF_MASS = 1.2, (0.004, 0.006, 0.06)  # kg, and m in the flange's frame; our choices
 
-_FIXED_CAMERA = pointing_down((0.0, -0.5, 0.75))
 _STILL, _STILL_TURN = 0.001, 0.01  # m/s and rad/s below which the arm counts as stopped
 _EXCESS_FORCE = (27.5, 27.5, 39.0)  # N: past the default limit, and inside each axis's range
 
 
-class VirtualWorld:
-    """The connector task's scene, laid out once, with what only a real cell has: joints, weight and a board.
+class VirtualWorld(ABC):
+    """What only a real cell has: joints, weight and a calibration board. Each task's world adds its scene.
 
     Args:
         model: The arm's.
@@ -34,34 +36,64 @@ class VirtualWorld:
         seed: Draws the layout, colours, light and noise.
 
     Attributes:
+        flange_from_tool: The tool centre point.
+        limits: Their box is the cell's workspace.
+        camera_pose: `flange_from_camera` on the wrist, or `base_from_camera`.
         faults: The names of the faults in force.
         time: The virtual controller's clock (s), which counts control periods.
         moved_at: When the arm last moved.
-        seated: `base_from_tool` with the plug seated.
-        camera_pose: `flange_from_camera` on the wrist, or `base_from_camera`.
         board_pose: While the calibration board is out: `base_from_board`, or with a fixed camera `flange_from_board`.
     """
+
+    flange_from_tool: Pose
+    limits: Limits
+    camera_pose: Pose
 
     def __init__(self, model: str, camera_mount: str, seed: int) -> None:
         self.model, self.camera_mount = model, camera_mount
         self.kinematics = UR5E if model == "UR5e" else UR5
-        self.flange_from_tool = parts.FLANGE_FROM_TOOL
         self.rng = np.random.default_rng(seed)
-        self.connector = CATALOGUE["power"]
-        self.scene = scene = SimulatedCell().open_connector(self.connector, 64)
-        self.seated = scene.arrange(self.rng, np.zeros(2), hover=0.02)
-        scene.world.add_body([Box((2.0, 2.0, 0.1), (0.0, 0.0, -0.05))], np.eye(4), friction=0.5)
-        scene.world.actuators.append(self._apply_push)
-        self.arm, self.gripper = scene.arm, SimGripper(scene.world, self.connector.height)
-        self.camera = StreamingCamera(D435, self._view, self.rng)
-        on_wrist = self.flange_from_tool @ scene.variation.tool_from_camera
-        self.camera_pose = on_wrist if camera_mount == "wrist" else _FIXED_CAMERA
+        self._camera = StreamingCamera(D435, self._view, self.rng)
         self.board_pose: Pose | None = None
         self._board = Renderer([board_mesh(Board())])
         self.faults: set[str] = set()
         self.time = self.moved_at = self._push_until = 0.0
         self._push, self._force = np.zeros(3), np.zeros(3)
-        self.joints = self.kinematics.inverse(self.base_from_flange())
+        self.joints = np.array(HOME)
+
+    @abstractmethod
+    def taught(self) -> Changes:
+        """The task's own part of the cell file."""
+
+    @abstractmethod
+    def truth(self) -> dict[str, Any]:
+        """The task's own part of `Desk.truth`."""
+
+    @abstractmethod
+    def places(self) -> dict[str, Pose]:
+        """Where the operator guides the tool to, by the chore's name."""
+
+    @abstractmethod
+    def supply(self) -> None:
+        """Gives the cell the parts that its task needs, as an operator would."""
+
+    @abstractmethod
+    def lose_part(self) -> None:
+        """Takes away what the gripper holds."""
+
+    @abstractmethod
+    def renderer(self) -> Renderer:
+        """The task's scene as it stands."""
+
+    def attach(self, physics: World, arm: SimArm, sensor: SimForceSensor, gripper: SimGripper | SimHand) -> None:
+        """Puts a scene's devices behind the stand-ins."""
+        self._physics, self.arm, self._sensor, self.gripper = physics, arm, sensor, gripper
+        physics.actuators.append(self._apply_push)
+        self.joints = self.kinematics.inverse(self.base_from_flange(), self.joints)
+
+    def capture(self) -> Frame:
+        """What the camera sees."""
+        return self._camera.capture()
 
     def base_from_flange(self) -> Pose:
         """Where the arm's encoders put the flange."""
@@ -69,7 +101,7 @@ class VirtualWorld:
 
     def step(self) -> None:
         """Lets one control period pass."""
-        self.scene.world.wait()
+        self._physics.wait()
         self.time += PERIOD
         velocity = self.arm.state().velocity
         if velocity.any():
@@ -81,7 +113,7 @@ class VirtualWorld:
         """What a sensor there feels, in its own frame: contact, the tool's weight and noise."""
         base_from_tool, base_from_flange = self.arm.state().pose, self.base_from_flange()
         base_from_sensor = base_from_flange @ flange_from_sensor
-        force, torque = self.scene.sensor.read().reshape(2, 3) @ base_from_tool[:3, :3].T
+        force, torque = self._sensor.read().reshape(2, 3) @ base_from_tool[:3, :3].T
         weight = np.array([0.0, 0.0, -9.81 * PAYLOAD])
         points = np.array([base_from_tool[:3, 3], (base_from_flange @ (*CENTER_OF_MASS, 1.0))[:3]])
         torque += np.cross(points - base_from_sensor[:3, 3], [force, weight]).sum(axis=0)
@@ -97,19 +129,19 @@ class VirtualWorld:
         self.arm.servo(base_from_tool)
         self.arm.stop()
         position, orientation = pose_to_bullet(base_from_tool)
-        pybullet.resetBasePositionAndOrientation(self.arm.body, position, orientation, self.scene.world.client)
+        pybullet.resetBasePositionAndOrientation(self.arm.body, position, orientation, self._physics.client)
 
     def _apply_push(self) -> None:
         wanted = _EXCESS_FORCE if "excess_force" in self.faults else self._push * (self.time < self._push_until)
         # A push builds up over a few periods. A step would ring the wrist to nearly twice its size.
         self._force += 0.25 * (wanted - self._force)
-        at = self.scene.world.pose_of(self.arm.body)[:3, 3]
-        pybullet.applyExternalForce(self.arm.body, -1, self._force, at, pybullet.WORLD_FRAME, self.scene.world.client)
+        at = self._physics.pose_of(self.arm.body)[:3, 3]
+        pybullet.applyExternalForce(self.arm.body, -1, self._force, at, pybullet.WORLD_FRAME, self._physics.client)
 
     def _view(self) -> tuple[Renderer, Pose]:
         flange, wrist = self.base_from_flange(), self.camera_mount == "wrist"
         base_from_camera = flange @ self.camera_pose if wrist else self.camera_pose
         if self.board_pose is None:
-            return self.scene.view()[0], base_from_camera
+            return self.renderer(), base_from_camera
         self._board.poses[0] = self.board_pose if wrist else flange @ self.board_pose
         return self._board, base_from_camera

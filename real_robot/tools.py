@@ -1,0 +1,217 @@
+"""The tool tasks' scene on a real or virtual cell."""
+
+import itertools
+import math
+
+import numpy as np
+
+from twincell.envs.control import RATE, Setpoint
+from twincell.envs.controller import HISTORY, move
+from twincell.envs.devices import Frame, Image
+from twincell.envs.errors import GripperFault, InputError
+from twincell.envs.geometry import Array, Pose, displacement, from_vector, invert
+from twincell.envs.tools import depth_map, spec
+from twincell.envs.tools.env import LOWERING_SPEED, TOUCH_FORCE, stays_inside
+from twincell.envs.tools.scene import Arrangement, Job
+from twincell.envs.tools.spec import frame_at, gripper_at, place_of, raised, wrap
+from twincell.real_robot import tool_targets
+from twincell.real_robot.drivers.robotiq import STROKE
+from twincell.real_robot.operators import Chore
+from twincell.real_robot.settings import Settings
+from twincell.real_robot.station import Station
+
+POINT_DOWN = Chore("hover", "Guide the gripper to point straight down, a hand's length above where tools are laid.")
+_LAY_OUT = {
+    "sweep": "Lay one tool in the middle of the tool area, and stand two cans about 10 cm apart, 6 cm from the edge.",
+    "hammer": "Lay one tool in the middle of the tool area, and pull the peg out to 5 cm.",
+}
+_TRIES = 5  # layouts that may be refused in a row
+_TRAVEL_FORCE = 45.0  # N: above what it takes to accelerate the gripper and the heaviest tool
+_FORCE_HEADROOM = 40.0  # N that a stroke may gain while the arm brakes
+_HEADROOM, _HOVER = 0.05, 0.012  # m above the tallest thing: in travel, and where the guarded lowering begins
+_LONGEST_TURN = math.radians(170)  # in one move, which always takes the short way round
+_TOLERANCE = 0.002  # m
+
+
+class RealToolScene:
+    """A `ToolScene` under a fixed camera. The operator lays things out, and the arm puts each tool back down."""
+
+    def __init__(self, settings: Settings, job: Job, map_size: int) -> None:
+        self.limits, self._job, self._size = settings.control_limits(), job, map_size
+        if settings.tools is None or settings.workspace is None:
+            raise InputError("the cell file has no [tools] table; see docs/tool-cell.md for its three keys")
+        _check_equipment(settings)
+        (x, y, yaw), self.edge = settings.tools.area, settings.tools.edge
+        self.base_from_map = frame_at(np.array([x, y, settings.workspace.table, yaw]))
+        self._map_from_camera = invert(self.base_from_map) @ settings.camera.base_from_camera(np.eye(4))
+        self._kinematics, self._tool_from_flange = settings.arm.kinematics, invert(settings.tool.flange_from_tool)
+        self._park = gripper_at(np.array([*settings.tools.park, yaw]))
+        if not (stays_inside(self.limits, self._park, self._park, np.zeros((0, 3))) and self.reaches(self._park)):
+            raise InputError(f"tools.park, {list(settings.tools.park)}, must lie in the [workspace] and within reach")
+
+        self.station = Station(settings)
+        assert self.station.gripper is not None
+        self.controller, self.gripper = self.station.controller, self.station.gripper
+        self._route: list[Pose] = []  # the way back from the last `approach`, first stop last
+        self._grasp: Pose | None = None
+        self._stroke: Pose | None = None
+        self._yaw = 0.0  # from the parked one, never wrapped, so that the wrist does not wind up
+
+    def reaches(self, base_from_tool: Pose) -> bool:
+        return self._kinematics.reaches(base_from_tool @ self._tool_from_flange)
+
+    def arrange(self, rng: np.random.Generator) -> Arrangement:
+        self.put_away()
+        if np.linalg.norm(displacement(self._park, self.controller.read().pose)) > 2 * _TOLERANCE:
+            self._start_up()
+        if self.gripper.state().width < STROKE - _TOLERANCE:
+            self._open_empty()
+        problem = ""
+        for _ in range(_TRIES):
+            self.station.send_in(Chore("lay_out", problem + _LAY_OUT[self._job]))
+            frame = self.station.camera.capture()
+            depth = depth_map.top_down(frame.depth, self.station.camera.intrinsics, self._map_from_camera, self._size)
+            try:
+                self._check_tool(depth)
+                self._target = tool_targets.FINDERS[self._job](self._target_view(frame), self.edge)
+            except tool_targets.NotFound as error:
+                problem = f"The camera {error}. "
+                continue
+            self._tool_top = spec.TABLE_DEPTH - float(depth.min())
+            return Arrangement(depth, self._target.place, {})
+        raise InputError(f"{problem}Check camera.pose and [tools] in the cell file")
+
+    def approach(self, base_from_tool: Pose, held: Array) -> bool:
+        table, carrying = self.base_from_map[2, 3], self._grasp is not None
+        hanging = self._grasp[2, 3] - table if self._grasp is not None else 0.0
+        clear = table + hanging + (self._target.top if carrying else self._tool_top)
+        here, there = self.controller.read().pose, base_from_tool
+        if carrying:
+            height = max(clear + _HEADROOM, there[2, 3])
+            here, there = raised(here, height - here[2, 3]), raised(there, height - there[2, 3])
+        else:
+            there = raised(there, clear + _HEADROOM - there[2, 3])
+        route = self._plan(here, there, held)
+        if route is None:
+            return False
+        self.station.held = held
+        self._travel(*route, raised(base_from_tool, max(0.0, clear + _HOVER - base_from_tool[2, 3])))
+        self.controller.run(Setpoint(pose=self.controller.read().pose, speed=0.0), HISTORY)
+        self.controller.tare()
+        if carrying:
+            self._route, self._stroke = route, base_from_tool
+        else:
+            self._grasp = base_from_tool
+        return True
+
+    def is_holding(self) -> bool:
+        return bool(self.gripper.state().holding)
+
+    def has_touched(self) -> bool:
+        """Only a touch that stops the arm is known, and the task has seen that itself."""
+        return False
+
+    def judge(self) -> str | None:
+        # First, since the tool and the arm would hide the target.
+        self.put_away()
+        return self._target.failure(self._target_view(self.station.camera.capture()))
+
+    def put_away(self) -> None:
+        if self._grasp is None:
+            return
+        here = self.controller.read()
+        if here.overloaded:
+            self.controller.run(Setpoint(pose=here.pose, speed=0.0, yield_force=TOUCH_FORCE / 2), RATE // 4)
+        if self._stroke is not None:
+            # Back off before rising, so as not to drag the target along.
+            pose = self.controller.read().pose
+            pose = pose @ from_vector(displacement(pose, self._stroke) * (1, 1, 0, 1, 1, 1) / 3)
+            self._travel(pose, raised(pose, self._route[-1][2, 3] - pose[2, 3]), *self._route[::-1])
+        if self.is_holding():
+            self._travel(raised(self._grasp, _HEADROOM / 2))
+            gap = max(0.0, self.limits.low[2] - self.base_from_map[2, 3]) + _TOLERANCE
+            down = Setpoint(pose=raised(self._grasp, gap), speed=LOWERING_SPEED, force_limit=TOUCH_FORCE)
+            move(self.controller, down, _TOLERANCE / 2, may_touch=True)
+        self.gripper.move(STROKE, spec.GRIP_FORCE)
+        self.station.held, self._grasp, self._stroke = np.zeros((0, 3)), None, None
+        self._go_to_park()
+
+    def draw(self) -> Image:
+        return self.station.camera.capture_color()
+
+    def close(self) -> None:
+        self.station.close()
+
+    def _start_up(self) -> None:
+        """Parks the arm from wherever it was left."""
+        if self.is_holding():
+            self._open_empty()
+        while (pose := self.controller.read().pose)[2, 2] > -0.95 or not stays_inside(
+            self.limits, pose, pose, self.station.held
+        ):
+            with self.station.hand_guiding():
+                self.station.send_in(POINT_DOWN)
+        self._go_to_park()
+
+    def _open_empty(self) -> None:
+        if self.is_holding():
+            raise self.station.halt(GripperFault("the gripper holds something; take it out, opening it at the pendant"))
+        self.gripper.move(STROKE, spec.GRIP_FORCE)
+
+    def _go_to_park(self) -> None:
+        here = self.controller.read().pose
+        above = raised(here, max(0.0, self._park[2, 3] - here[2, 3]))
+        self._travel(*self._turning(above, self._park))
+
+    def _plan(self, start: Pose, end: Pose, held: Array) -> list[Pose] | None:
+        """Poses to pass through, if there is a way that keeps what is held inside the workspace.
+
+        A tool that has no room to turn on the way is turned in the middle of the workspace.
+        """
+        middle = np.add(self.limits.low, self.limits.high)[:2] / 2
+        before, after = start.copy(), end.copy()
+        before[:2, 3] = after[:2, 3] = middle
+        for route in (self._turning(start, end), [start, *self._turning(before, after), end]):
+            legs = itertools.pairwise(route)
+            if all(stays_inside(self.limits, a, b, held) and self.reaches(b) for a, b in legs):
+                return route
+        return None
+
+    def _turning(self, start: Pose, end: Pose) -> list[Pose]:
+        """From one pose to another, turning the way that ends within a half turn of the parked wrist."""
+        first, last = place_of(start), place_of(end)
+        turn = wrap(last[3] - place_of(self._park)[3]) - self._unwrapped(start)
+        if abs(turn) <= _LONGEST_TURN:
+            return [start, end]
+        shares = np.linspace(0, 1, 1 + math.ceil(abs(turn) / _LONGEST_TURN))[1:-1]
+        return [start, *(gripper_at(first + share * np.append((last - first)[:3], turn)) for share in shares), end]
+
+    def _unwrapped(self, pose: Pose) -> float:
+        return float(self._yaw + wrap(place_of(pose)[3] - place_of(self._park)[3] - self._yaw))
+
+    def _travel(self, *poses: Pose) -> None:
+        for pose in poses:
+            move(self.controller, Setpoint(pose=pose, speed=self.limits.speed, force_limit=_TRAVEL_FORCE), _TOLERANCE)
+            self._yaw = self._unwrapped(pose)
+
+    def _target_view(self, frame: Frame) -> tool_targets.View:
+        return tool_targets.View.of(frame.depth, self.station.camera.intrinsics, self._map_from_camera, self.edge)
+
+    def _check_tool(self, depth: depth_map.Depth) -> None:
+        mask = depth_map.silhouette(depth)
+        if not mask.any():
+            raise tool_targets.NotFound("sees no tool")
+        if mask.sum() != mask[1:-1, 1:-1].sum():
+            raise tool_targets.NotFound("sees something across the border of the tool area")
+
+
+def _check_equipment(settings: Settings) -> None:
+    if settings.camera.mount != "fixed":
+        raise InputError('the tool tasks need camera.mount = "fixed", with the tool area and the target in view')
+    if settings.gripper.kind != "robotiq":
+        raise InputError('the tool tasks need gripper.kind = "robotiq", which can tell whether it holds the tool')
+    if settings.limits.force < (least := spec.STROKE_FORCE + _FORCE_HEADROOM):
+        raise InputError(
+            f"limits.force, {settings.limits.force:g}, must be at least {least:g} for the tool tasks, whose strokes "
+            f"stop at {spec.STROKE_FORCE:g} N"
+        )

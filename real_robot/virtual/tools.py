@@ -1,0 +1,93 @@
+"""The virtual cell's world for the tool tasks."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from twincell.envs.devices import Frame
+from twincell.envs.geometry import Array, Pose, pointing_down
+from twincell.envs.render.renderer import Renderer
+from twincell.envs.sim.depth_noise import add_depth_noise
+from twincell.envs.tools import simulation
+from twincell.envs.tools.scene import Job
+from twincell.envs.tools.simulation import BASE_FROM_MAP, PARKED, SimToolScene, SimulatedToolCell
+from twincell.envs.tools.spec import MAP_SIZE, place_of
+from twincell.real_robot.cell import Changes
+from twincell.real_robot.virtual.world import VirtualWorld
+
+_FORCE, _TORQUE = 200.0, 19.0  # N and N·m: the cell's limits, inside the virtual Net F/T's range
+_REDRAW = 0.3  # s between new pictures, since 30 a second would take half a core. Parking the arm takes longer
+
+
+class ToolWorld(VirtualWorld):
+    """A tool task's scene, in which nothing jumps. Its operator lays out a new tool and target when asked."""
+
+    flange_from_tool, limits = simulation.FLANGE_FROM_TOOL, simulation.LIMITS
+    _drawn_at: float
+    _low: Array
+    _high: Array
+
+    def __init__(self, job: Job, model: str, seed: int) -> None:
+        super().__init__(model, "fixed", seed)
+        self.scene = SimToolScene(SimulatedToolCell(), job, MAP_SIZE)
+        self.camera_pose = BASE_FROM_MAP @ self.scene.overhead(self.rng)
+        self._lay_out(PARKED)
+
+    def taught(self) -> Changes:
+        x, y, _, yaw = place_of(BASE_FROM_MAP).round(6).tolist()
+        speeds = {name: getattr(self.limits, name) for name in ("speed", "angular_speed", "acceleration")}
+        return {
+            "limits": {"reduced_speed": False, **speeds, "force": _FORCE, "torque": _TORQUE},
+            "tools": {"area": [x, y, yaw], "edge": self.scene.edge, "park": PARKED[:3, 3].tolist()},
+        }
+
+    def truth(self) -> dict[str, Any]:
+        return {
+            "failure": "early_touch" if self._touched_early else self.scene.failure(),
+            "layout": self.scene.tool.layout,
+            "target": self.scene.target.place.tolist(),
+            "tool_low": self._low.tolist(),
+            "tool_high": self._high.tolist(),
+        }
+
+    def places(self) -> dict[str, Pose]:
+        return {"hover": pointing_down((0.0, -0.5, 0.2)), "table": pointing_down((0.3, -0.3, 0.0))}
+
+    def supply(self) -> None:
+        self._lay_out(self.arm.state().pose)
+
+    def lose_part(self) -> None:
+        self.scene.remove_tool()
+
+    def renderer(self) -> Renderer:
+        return self.scene.view()
+
+    def step(self) -> None:
+        untouched = not self.scene.has_touched()
+        super().step()
+        velocity = self.arm.state().velocity
+        # A stroke is level, so a first touch while the arm goes down came before it.
+        if untouched and self.scene.has_touched():
+            self._touched_early = velocity[2] > np.linalg.norm(velocity[[0, 1, 5]])
+        if velocity.any():
+            pose = self.scene.shape_pose()
+            points = self.scene.tool.vertices @ pose[:2, :3].T + pose[:2, 3]
+            self._low, self._high = (
+                np.minimum(self._low, points.min(axis=0)),
+                np.maximum(self._high, points.max(axis=0)),
+            )
+
+    def capture(self) -> Frame:
+        if self.time > self._drawn_at + _REDRAW:
+            color, depth = super().capture()
+            self._frame, self._drawn_at = Frame(color, add_depth_noise(depth, self.rng)), self.time
+        return self._frame
+
+    def _lay_out(self, base_from_tool: Pose) -> None:
+        scene = self.scene
+        scene.lay_out(self.rng, base_from_tool, sensor_noise=True)
+        scene.build_target()
+        self.attach(scene.world, scene.gripper.arm, scene.sensor, scene.gripper)
+        self._touched_early, self._drawn_at = False, -math.inf
+        self._low = self._high = scene.shape_pose()[:2, 3]
