@@ -25,6 +25,7 @@ class Policy(ABC):
         space = env.unwrapped.observation_space
         assert isinstance(space, gym.spaces.Dict)
         self._shapes = {key: entry.shape or () for key, entry in space.items()}
+        self._types = {key: entry.dtype for key, entry in space.items()}
 
     def predict(
         self,
@@ -41,6 +42,12 @@ class Policy(ABC):
         for key, shape in self._shapes.items():
             if batch[key].shape[1:] != shape:
                 raise InputError(f"the observation's {key} must have shape {shape}, not {np.shape(observation[key])}")
+            # Casting floats to bytes would turn an image scaled to 1 black.
+            if not np.can_cast(batch[key].dtype, self._types[key], "same_kind"):
+                raise InputError(f"the observation's {key} must be {self._types[key]}, not {batch[key].dtype}")
+            batch[key] = batch[key].astype(self._types[key], copy=False)
+            if not np.isfinite(batch[key]).all():
+                raise InputError(f"the observation's {key} must be finite, with no NaN or infinity")
         count = len(next(iter(batch.values())))
         starts = np.zeros(count, bool) if episode_start is None else np.array(episode_start, bool, ndmin=1)
         actions, state = self._act(batch, state, starts, deterministic)

@@ -72,7 +72,7 @@ def open_run(folder: Path, config: Mapping[str, Any], *, progress: bool = True, 
             raise InputError(f"cannot write in {folder}: {error.strerror}") from None
         wanted = json.loads(json.dumps(config))
         if path.exists():
-            _check_same(path, wanted)
+            _check_same(folder, wanted)
         else:
             header = {"format": storage.FORMAT, "twincell": version("twincell")}
             write_file(path, json.dumps({**header, "config": wanted}, indent=2).encode())
@@ -89,17 +89,26 @@ def open_run(folder: Path, config: Mapping[str, Any], *, progress: bool = True, 
         yield Run(folder, progress, logger)
 
 
-def _check_same(path: Path, wanted: Mapping[str, Any]) -> None:
+def read_config(folder: Path) -> dict[str, Any]:
+    """What the run in a folder was asked to do."""
+    path = folder / _CONFIG_FILE
+    if not path.is_file():
+        raise InputError(f"{folder} is not a run folder: it has no {_CONFIG_FILE}")
     try:
         stored = json.loads(path.read_bytes())
-        storage.check_format(path, stored["format"])
-        found = stored["config"]
-    except (json.JSONDecodeError, KeyError):
+        number, config = stored["format"], dict(stored["config"])
+    except (ValueError, KeyError, TypeError):
         raise InputError(f"{path} is damaged; restore it, or choose another folder") from None
+    storage.check_format(path, number)
+    return config
+
+
+def _check_same(folder: Path, wanted: Mapping[str, Any]) -> None:
+    found = read_config(folder)
     for key, value in wanted.items():
         if found.get(key) != value:
             raise InputError(
-                f"{path.parent} holds a run with {key} = {found.get(key)!r}, not {value!r}; "
+                f"{folder} holds a run with {key} = {found.get(key)!r}, not {value!r}; "
                 "repeat its command to resume it, or choose another folder"
             )
 

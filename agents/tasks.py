@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 import joblib
-import torch
 from pydantic import BaseModel, ValidationError
 
 from twincell.agents.connector import recipes, training
@@ -122,14 +121,8 @@ def train(
     workers = checks.whole_number("workers", joblib.cpu_count() if workers is None else workers, 1, 1024)
     recipe = _changed(agents.methods[method], {**(agents.on_a_robot if cell else {}), **(settings or {})})
     config = {"env": env_id, "method": method, "seed": seed, "on_a_robot": bool(cell), **recipe.model_dump()}
-    threads = torch.get_num_threads()
-    # The networks are too small to gain from more threads, and with one the result is the same on any number of cores.
-    torch.set_num_threads(1)
-    try:
-        with gym.make(env_id, cell=cell) as env, open_run(Path(out), config, progress=progress, wandb=wandb) as run:
-            agents.train(run, env, recipe, seed, None if cell else workers)
-    finally:
-        torch.set_num_threads(threads)
+    with gym.make(env_id, cell=cell) as env, open_run(Path(out), config, progress=progress, wandb=wandb) as run:
+        agents.train(run, env, recipe, seed, None if cell else workers)
 
 
 def _changed(recipe: BaseModel, settings: Mapping[str, Any]) -> BaseModel:
@@ -140,4 +133,4 @@ def _changed(recipe: BaseModel, settings: Mapping[str, Any]) -> BaseModel:
     except ValidationError as error:
         problem = error.errors()[0]
         where = f"{problem['loc'][0]} = {problem['input']!r}" if problem["loc"] else "these settings"
-        raise InputError(f"cannot train with {where}: {problem['msg']}") from None
+        raise InputError(f"cannot train with {where}: {problem['msg'].removeprefix('Value error, ')}") from None

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from twincell.encoders.image import ImageEncoder
 from twincell.encoders.series import SeriesEncoder
+from twincell.encoders.threads import one_thread
 
 _BOUND = 20.0  # far outside the unit normal that latents follow
 
@@ -37,7 +38,7 @@ class AssemblyEncoder(nn.Module):
 
     def encode(self, observation: Mapping[str, np.ndarray]) -> np.ndarray:
         """The features of one observation, inside `space()`."""
-        with torch.inference_mode():
+        with torch.inference_mode(), one_thread():
             batch = {key: torch.from_numpy(np.array([value])) for key, value in observation.items()}
             features: np.ndarray = self(batch)[0].numpy()
         return features.clip(-_BOUND, _BOUND)

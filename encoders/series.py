@@ -56,3 +56,9 @@ class SeriesVAE(VAE):
         error: Tensor = self.decoder(latents) - (samples - self.mean) / self.encoder.scale
         # A Gaussian a third of each channel's scale wide.
         return (3 * error).square().sum((1, 2)) / 2
+
+    @torch.no_grad()
+    def reconstruct(self, series: Tensor) -> Tensor:
+        """Decodes each history's mean latents, in SI units."""
+        decoded: Tensor = self.decoder(self.posterior(series)[0])
+        return decoded * self.encoder.scale + self.mean

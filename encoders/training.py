@@ -10,6 +10,7 @@ from torch import nn
 from torch.nn import functional
 
 from twincell.encoders.image import SIZE, ImageEncoder, ImageVAE, to_planes
+from twincell.encoders.threads import one_thread
 from twincell.encoders.vae import VAE
 from twincell.encoders.wrappers import find_image
 from twincell.envs import checks
@@ -88,6 +89,7 @@ def fit(
     vae.cpu().eval().requires_grad_(False)
 
 
+@one_thread()
 def train_image_vae(
     env: gym.Env[Any, Any],
     *,

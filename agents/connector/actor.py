@@ -14,6 +14,7 @@ from twincell.encoders import storage
 from twincell.encoders.features import AssemblyEncoder
 from twincell.encoders.image import ImageEncoder
 from twincell.encoders.series import SeriesEncoder
+from twincell.encoders.threads import one_thread
 from twincell.envs.registration import CONNECTOR_SEARCH
 from twincell.envs.task import Observation
 
@@ -80,7 +81,7 @@ class LearnedPolicy(Policy):
     def _act(
         self, batch: Observation, state: State, starts: np.ndarray, deterministic: bool
     ) -> tuple[np.ndarray, State]:
-        with torch.inference_mode():
+        with torch.inference_mode(), one_thread():
             return self.actor(
                 {key: torch.from_numpy(value) for key, value in batch.items()}, deterministic
             ).numpy(), None

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -18,6 +19,7 @@ from twincell.encoders.features import AssemblyEncoder
 from twincell.encoders.storage import Arrays
 from twincell.encoders.training import REPORT_EVERY, fit
 from twincell.encoders.vae import VAE
+from twincell.envs.files import write_file
 
 Env = gym.Env[Any, Any]
 Job = Callable[[Env, int], Arrays]
@@ -36,6 +38,8 @@ def pretrain(run: Run, env: Env, recipe: Recipe, seed: int, workers: int | None)
         workers: Processes that collect, each in its own copy of `env`. None says that `env` is a robot: it alone
             collects, and each visit is saved as it ends.
     """
+    if recipe.encoders:
+        _copy_encoders(Path(recipe.encoders), run, recipe)
     image = series = None
     if recipe.image_latents:
         if not ImageVAE.file_in(run.folder).exists():
@@ -59,6 +63,14 @@ def pretrain(run: Run, env: Env, recipe: Recipe, seed: int, workers: int | None)
             )
         series = SeriesVAE.load(run.folder).encoder
     return AssemblyEncoder(image, series)
+
+
+def _copy_encoders(source: Path, run: Run, recipe: Recipe) -> None:
+    """Copies the encoders that the recipe uses, with the tables that say what they cost."""
+    for kind, data in {"image": "images", "series": "assemblies"}.items():
+        if getattr(recipe, f"{kind}_latents") and not (run.folder / f"{kind}.safetensors").exists():
+            for name in (f"{data}.csv", f"{kind}.csv", f"{kind}.safetensors"):
+                write_file(run.folder / name, (source / name).read_bytes(), overwrite=True)
 
 
 def _collect(run: Run, name: str, job: Job, count: int, per_shard: int, env: Env, workers: int | None) -> Arrays:

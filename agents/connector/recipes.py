@@ -1,8 +1,11 @@
 """The ways to train a connector policy. `docs/agents.md` says how each was tuned."""
 
+from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from twincell.agents.run import read_config
 
 
 class Recipe(BaseModel):
@@ -10,6 +13,7 @@ class Recipe(BaseModel):
 
     Attributes:
         pretrained: Whether the encoders are trained first and frozen, or learn inside the actor and critic.
+        encoders: Another run's folder, whose encoders are copied in place of training new ones.
         images: Pictures to collect for the image encoder.
         images_per_visit: Pictures between resets. Each reset brings a new look in simulation, and is slow on a robot.
         assemblies: Episodes to collect for the time-series encoder.
@@ -19,6 +23,7 @@ class Recipe(BaseModel):
         image_steps: Gradient steps for the image encoder.
         series_steps: Gradient steps for the time-series encoder.
         episodes: SAC's episodes.
+        after_convergence: If given, a run in simulation ends this many episodes after it converges.
         random_episodes: How many of them, at the start, take random actions.
         updates: SAC's gradient steps after each episode.
         batch: Transitions in each of them.
@@ -33,15 +38,17 @@ class Recipe(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     pretrained: bool = True
-    images: Annotated[int, Field(gt=0, le=200_000)] = 20_000
+    encoders: str | None = None
+    images: Annotated[int, Field(gt=0, le=200_000)] = 12_000
     images_per_visit: Annotated[int, Field(gt=0, le=50)] = 2
-    assemblies: PositiveInt = 100
+    assemblies: Annotated[int, Field(gt=0, le=10_000)] = 100
     offset_loss: bool = True
     image_latents: NonNegativeInt = 2
     series_latents: NonNegativeInt = 4
-    image_steps: PositiveInt = 3000
+    image_steps: PositiveInt = 1500
     series_steps: PositiveInt = 300
-    episodes: PositiveInt = 30
+    episodes: Annotated[int, Field(gt=0, le=5000)] = 20
+    after_convergence: NonNegativeInt | None = None
     random_episodes: NonNegativeInt = 2
     updates: PositiveInt = 100
     batch: PositiveInt = 128
@@ -58,17 +65,34 @@ class Recipe(BaseModel):
             raise ValueError("image_latents and series_latents cannot both be 0")
         if self.offset_loss and not (self.pretrained and self.image_latents in (0, 2)):
             raise ValueError("offset_loss needs pretrained encoders and image_latents = 2")
+        if self.encoders:
+            source = read_config(Path(self.encoders))
+            needed = ["image_latents", "offset_loss"] if self.image_latents else []
+            for name in ["pretrained", *needed, *(["series_latents"] if self.series_latents else [])]:
+                if source.get(name) != getattr(self, name):
+                    raise ValueError(f"the encoders of {self.encoders} have {name} = {source.get(name)!r}")
         if self.mirror and not self.offset_loss:
             raise ValueError("mirror needs offset_loss, which says how the image's latents look in a mirror")
         return self
 
 
-_PAPER = {"offset_loss": False, "mirror": False}
-
 METHODS = {
     "default": Recipe(),
-    "afe": Recipe(images=40_000, assemblies=300, image_steps=5000, episodes=100, updates=50, **_PAPER),
-    "end-to-end": Recipe(pretrained=False, episodes=200, updates=40, batch=32, learning_rate=1e-3, **_PAPER),
+    "afe": Recipe(
+        images=40_000, assemblies=300, image_steps=3000, episodes=100, updates=50, offset_loss=False, mirror=False
+    ),
+    "end-to-end": Recipe(
+        pretrained=False,
+        image_latents=8,
+        episodes=200,
+        after_convergence=20,
+        updates=30,
+        batch=32,
+        gamma=0.5,
+        entropy=0.1,
+        offset_loss=False,
+        mirror=False,
+    ),
 }
 
 # A real cell has one look, so it needs far less data, and every sample costs robot time.

@@ -15,10 +15,12 @@ from twincell.agents.evaluation import play
 from twincell.agents.policy import Policy
 from twincell.agents.run import POLICY_FILE, Row, Run
 from twincell.encoders import storage
+from twincell.encoders.threads import one_thread
 
 _VALIDATION_EPISODES, _VALIDATION_FAILURES = 100, 5
 
 
+@one_thread()
 def train(run: Run, env: gym.Env[Any, Any], recipe: Recipe, seed: int, workers: int | None) -> None:
     """Leaves the policy, a checkpoint, every episode and `metrics.csv` in the run folder after each episode.
 
@@ -40,6 +42,11 @@ def train(run: Run, env: gym.Env[Any, Any], recipe: Recipe, seed: int, workers: 
         policy = LearnedPolicy(env, learner.actor)
         numbers = range(len(rows) + 1, recipe.episodes + 1)
         for number in run.track(numbers, "Training SAC", recipe.episodes, len(rows)):
+            if (
+                recipe.after_convergence is not None
+                and sum(row.get("converged", 0) for row in rows) > recipe.after_convergence
+            ):
+                break
             row = _learn(run, learner, number, seed, random=number <= recipe.random_episodes)
             for total in ("total_steps", "seconds"):
                 row[total] += rows[-1][total] if rows else 0

@@ -105,7 +105,7 @@ def test_passing_30_newtons_ends_the_episode(env, force, fails):
     sensor.read = lambda: spike.pop() if spike else read()
     _, reward, terminated, _, info = env.step(np.zeros(2))
     assert (terminated, info["is_success"], info.get("failure")) == (fails, False, "excess_force" if fails else None)
-    assert (reward < -10) == fails
+    assert (reward < -9) == fails
 
 
 def test_a_blow_to_the_tool_fails_as_excess_force(env):

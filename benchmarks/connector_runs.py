@@ -1,0 +1,76 @@
+"""What the benchmarks read from a finished connector run, and the check that a policy needs its image."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from twincell.agents import load_policy
+from twincell.agents.evaluation import Episode, play, summarize
+from twincell.agents.run import read_table
+from twincell.agents.tasks import evaluate
+from twincell.envs.registration import CONNECTOR_SEARCH
+from twincell.envs.task import Observation
+
+
+def measure_run(folder: Path, episodes: int) -> dict[str, Any]:
+    """What a run cost, and how its last policy does on test episodes.
+
+    The `rl_` entries count up to convergence, or the whole run if it never converged. Seconds are CPU time, and leave
+    out validation.
+    """
+    rows = read_table(folder, "metrics")
+    at = next((row for row in rows if row["converged"]), rows[-1])
+    tables = [name for name in ("images", "assemblies", "image", "series") if (folder / f"{name}.csv").exists()]
+    encoders = {name: read_table(folder, name) for name in tables}
+    played = list(evaluate(CONNECTOR_SEARCH, folder, episodes=episodes))
+    return {
+        "converged": bool(at["converged"]),
+        "rl_episodes": int(at["episode"]),
+        "rl_steps": int(at["total_steps"]),
+        "rl_seconds": at["seconds"],
+        "encoder_env_calls": int(sum(table[-1].get("env_calls", 0) for table in encoders.values())),
+        "encoder_seconds": sum(table[-1]["seconds"] for table in encoders.values()),
+        "test": summarize(played),
+        "starts": starts(played),
+        "rewards": [row["reward"] for row in rows],
+        "latent_std": {
+            name: [(row["step"], row["latent_std"]) for row in table]
+            for name, table in encoders.items()
+            if "latent_std" in table[-1]
+        },
+    }
+
+
+def starts(played: Sequence[Episode]) -> list[tuple[float, float, int, bool]]:
+    """Each episode's start offset (x and y, mm), steps and success."""
+    return [(x, y, each.steps, each.success) for each in played for x, y in [(1000 * each.first["offset"]).tolist()]]
+
+
+class AnotherImage(gym.ObservationWrapper[Observation, np.ndarray, Observation]):
+    """Shows the image of another episode, whose plug is given the same actions. Touch stays true."""
+
+    def __init__(self, env: gym.Env[Any, Any], other: gym.Env[Any, Any]) -> None:
+        super().__init__(env)
+        self._other = other
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        self._image = self._other.reset(seed=None if seed is None else seed + 10**6)[0]["image"]
+        return super().reset(seed=seed, options=options)
+
+    def step(self, action: np.ndarray) -> Any:
+        shown, _, terminated, truncated, _ = self._other.step(action)
+        # When the other episode ends, a new one takes over, so the image is always of a search in progress.
+        self._image = (self._other.reset()[0] if terminated or truncated else shown)["image"]
+        return super().step(action)
+
+    def observation(self, observation: Observation) -> Observation:
+        return {**observation, "image": self._image}
+
+
+def with_another_image(episodes: int) -> list[Episode]:
+    """The shipped policy's test episodes under `AnotherImage`."""
+    with gym.make(CONNECTOR_SEARCH, split="test") as env, gym.make(CONNECTOR_SEARCH, split="test") as other:
+        return list(play(AnotherImage(env, other), load_policy(env), range(episodes)))

@@ -1,0 +1,87 @@
+"""The suites at a tiny size, and the report."""
+
+import json
+import re
+
+import gymnasium as gym
+import joblib
+import numpy as np
+import pytest
+
+from twincell.benchmarks import connector, quick, speed
+from twincell.benchmarks.connector_report import to_converge
+from twincell.benchmarks.connector_runs import AnotherImage
+from twincell.benchmarks.report import Media, Section, Table, render
+from twincell.benchmarks.suites import run_suite
+
+TINY = {"images": 20, "assemblies": 2, "image_steps": 3, "series_steps": 3, "episodes": 1, "updates": 2, "batch": 8}
+
+
+@pytest.fixture
+def small(monkeypatch, tmp_path):
+    for module, values in {
+        quick: {"EPISODES": 2, "SETTINGS": TINY},
+        connector: {"SEEDS": 1, "RUN_EPISODES": 1, "SHIPPED_EPISODES": 2, "SETTINGS": TINY},
+    }.items():
+        for name, value in values.items():
+            monkeypatch.setattr(module, name, value)
+    monkeypatch.setattr("twincell.agents.connector.training.has_converged", lambda env, policy: False)
+    # Each of these has a test of its own.
+    rates = {"steps_per_second": 1.0, "ratio": None}
+    monkeypatch.setattr(speed, "compare", lambda *_, **__: rates)
+    for module in ("quick", "connector_report"):
+        monkeypatch.setattr(f"twincell.benchmarks.{module}.film", lambda *_: Media("data:video/mp4;base64,", "A clip"))
+    with joblib.parallel_config("sequential"):
+        yield
+
+
+def outputs(suite, folder):
+    run_suite(suite, folder)
+    page = (folder / "report.html").read_text()
+    assert all(url.startswith("data:") for url in re.findall(r'(?:src|href)="([^"]*)', page))
+    return json.loads((folder / "results.json").read_text(), parse_constant=pytest.fail), page
+
+
+def test_quick(small, tmp_path):
+    results, page = outputs("quick", tmp_path)
+    assert results["shipped"]["ConnectorSearch-v0"]["successes"] == 2 and not results["resumed"]
+    assert results["trained"]["test"]["episodes"] == 2 and results["trained"]["encoder_env_calls"] > 20
+    assert "not installed" in page and "at no point" in page
+
+
+def test_connector(small, tmp_path):
+    results, page = outputs("connector", tmp_path)
+    assert list(results["runs"]) == ["default", "afe", "end-to-end", "without-image", "without-series"]
+    assert results["runs"]["end-to-end"][0]["encoder_env_calls"] == 0
+    assert results["runs"]["without-image"][0]["latent_std"].keys() == {"series"}
+    assert page.count("<img") == 5 and "did not converge" in page and "&gt; 1" in page
+
+
+def test_runs_that_never_converge_make_a_median_a_bound():
+    def runs(*costs):
+        return [{"cost": abs(cost), "converged": cost > 0} for cost in costs]
+
+    assert to_converge(runs(5, 9, 7, -200, -200), "cost") == (9, False)
+    assert to_converge(runs(5, 9, -200, -200, -200), "cost") == (200, True)
+    assert to_converge(runs(5, 9, 7, -1, -1), "cost") == (5, True)
+
+
+def test_another_image_changes_the_image_alone():
+    plain = gym.make("ConnectorSearch-v0")
+    fooled = AnotherImage(gym.make("ConnectorSearch-v0"), gym.make("ConnectorSearch-v0"))
+    true, shown = ([env.reset(seed=0)[0], env.step(np.ones(2))[0]] for env in (plain, fooled))
+    for a, b in zip(true, shown, strict=True):
+        assert (a["wrench"] == b["wrench"]).all() and (a["image"] != b["image"]).mean() > 0.9
+
+
+def test_the_timer_runs_and_says_when_the_peer_is_absent(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    rates = speed.compare("ConnectorSearch-v0", rounds=1, seconds=0.0)
+    assert rates["steps_per_second"] > 0 and rates["ratio"] is None
+    assert "scripts/install-peers" in speed.describe(rates)
+
+
+def test_text_stays_text():
+    nasty = '"><script>alert(1)</script>'
+    page = render(nasty, nasty, [Section(nasty, [nasty, Table([nasty], [[nasty, nasty]]), Media("data:,", nasty)])])
+    assert "<script" not in page and page.count("&lt;script&gt;") == 10

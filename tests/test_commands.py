@@ -1,0 +1,140 @@
+"""The commands, the examples and the wheel, as users meet them."""
+
+import json
+import os
+import re
+import runpy
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import gymnasium as gym
+import imageio_ffmpeg
+import pytest
+
+from twincell.cli.main import main
+from twincell.encoders import storage
+from twincell.encoders.collection import assembly
+from twincell.encoders.threads import one_thread
+from twincell.envs.connector.env import ConnectorSearchEnv
+
+ROOT = Path(__file__).parents[1]
+ID = "ConnectorSearch-v0"
+TWINCELL = Path(sys.executable).with_name("twincell")
+
+
+def run(*command, **options):
+    result = subprocess.run([str(part) for part in command], capture_output=True, text=True, timeout=300, **options)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+@pytest.fixture
+def twincell(monkeypatch, tmp_path):
+    """Runs the command in this process, and returns its exit status or its error."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(line):
+        monkeypatch.setattr(sys, "argv", ["twincell", *line.split()])
+        with pytest.raises(SystemExit) as ending:
+            main()
+        return ending.value.code
+
+    return call
+
+
+def test_eval_prints_json_alone_and_films_every_frame(tmp_path):
+    video = tmp_path / "new folder" / "clip é.MP4"
+    result = json.loads(run(TWINCELL, "eval", ID, "--episodes", 2, "--json", "--video", video))
+    assert (result["episodes"], result["success_rate"]) == (2, 1.0) and result["ci95"][1] == 1.0
+    assert imageio_ffmpeg.count_frames_and_secs(video)[0] == 2 * (result["mean_steps"] + 1)
+    assert list(video.parent.iterdir()) == [video]
+
+
+def test_eval_reports_the_episodes_that_ended_before_ctrl_c(twincell, monkeypatch, capsys):
+    reset = ConnectorSearchEnv.reset
+
+    def interrupted(env, *, seed, options):
+        if seed == 2:
+            raise KeyboardInterrupt
+        return reset(env, seed=seed, options=options)
+
+    monkeypatch.setattr(ConnectorSearchEnv, "reset", interrupted)
+    assert twincell(f"eval {ID} --json") == 130
+    assert json.loads(capsys.readouterr().out)["episodes"] == 2
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("eval Connector", "ConnectorSearch-v0"),
+        (f"eval {ID} --episodes 0", "episodes must be"),
+        (f"eval {ID} --episodes ten", "'ten'"),
+        (f"eval {ID} --policy absent", "absent is neither"),
+        (f"eval {ID} --policy taken.mp4", "taken.mp4 is damaged"),
+        (f"eval {ID} --video clip.txt", "'.mp4'"),
+        (f"eval {ID} --video taken.mp4", "already exists"),
+        (f"eval {ID} --cell absent.toml", "absent.toml"),
+        (f"train {ID}", "--out"),
+        (f"train {ID} --out run --method sac", "'afe'"),
+        (f"train {ID} --out run --set episodes", "episodes = ''"),
+        (f"train {ID} --out taken.mp4", "other than a run"),
+        ("benchmark slow", "'quick'"),
+    ],
+)
+def test_a_mistake_ends_in_one_line_and_harms_nothing(twincell, tmp_path, line, message):
+    (tmp_path / "taken.mp4").write_text("mine")
+    error = twincell(line)
+    assert error.startswith("error: ") and message in error and "\n" not in error
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_train_logs_to_wandb_and_collects_the_same_data_on_any_number_of_workers(tmp_path):
+    settings = {"image_latents": 0, "assemblies": 75, "series_steps": 2, "episodes": 1, "updates": 1}
+    options = [f"--set={name}={value}" for name, value in settings.items()]
+    offline = {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false", "HOME": str(tmp_path)}
+    out = tmp_path / "run"
+    run(TWINCELL, "train", ID, "--out", out, "--workers", 2, "--wandb", *options, env=os.environ | offline)
+
+    (log,) = out.glob("wandb/offline-run-*/*.wandb")
+    assert b"metrics/critic_loss" in log.read_bytes() and b"series/latent_std" in log.read_bytes()
+
+    here = assembly(gym.make(ID), 50, seed=0)["series"]
+    there = storage.load(out / "data/assemblies-000050.safetensors", "assemblies").arrays["series"]
+    assert (there[: len(here)] == here).all()
+
+
+@pytest.mark.parametrize("line", ["sac_on_features.py 120", "ppo_on_vector_env.py --steps 1 --raw"])
+def test_examples(line, monkeypatch, capsys):
+    name, *arguments = line.split()
+    monkeypatch.setattr(sys, "argv", [name, *arguments])
+    with one_thread():
+        runpy.run_path(str(ROOT / "examples" / name), run_name="__main__")
+    assert re.match(r"Solved \d+ of", capsys.readouterr().out)
+
+
+def test_the_readmes_snippet(capsys):
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1], {})
+    assert capsys.readouterr().out == "True\n"
+
+
+def test_help_and_the_envs_load_no_heavy_library():
+    script = "import sys, twincell.cli.main, twincell.envs; print({'torch', 'pybullet', 'numba'} & set(sys.modules))"
+    assert run(sys.executable, "-c", script) == "set()\n"
+    assert "SUITE" in run(sys.executable, "-m", "benchmarks.run", "--help", cwd=ROOT).upper()
+
+
+def test_the_wheel_holds_every_module_and_asset(tmp_path):
+    packages = ["envs", "encoders", "agents", "real_robot", "benchmarks", "cli"]
+    source, skipped = tmp_path / "source", shutil.ignore_patterns("tests", "__pycache__")
+    for package in packages:
+        shutil.copytree(ROOT / package, source / package, ignore=skipped)
+    expected = {f"twincell/{path.relative_to(source)}" for path in source.rglob("*") if path.is_file()}
+    for name in ("setup.cfg", "pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, source)
+    run(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, source)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        assert {name for name in wheel.namelist() if ".dist-info/" not in name} == expected
+        assert sum(file.file_size for file in wheel.infolist() if file.filename.endswith(".safetensors")) < 20e6
