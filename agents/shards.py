@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import joblib
 import numpy as np
-import torch
 from gymnasium.envs.registration import EnvSpec
 
 from twincell.agents.run import Run
 from twincell.encoders import storage
 from twincell.encoders.storage import Arrays
+from twincell.encoders.threads import one_thread
 
 TRIALS = 100  # in a shard, by default
 
@@ -65,6 +65,7 @@ def _path(folder: Path, index: int) -> Path:
     return folder / f"shard-{index:06d}.safetensors"
 
 
+@one_thread()
 def _write(folder: Path, env: Env, job: Collection, index: int) -> float:
     assert env.spec is not None
     start, count = time.process_time(), min(job.shard, job.trials - index * job.shard)
@@ -76,7 +77,5 @@ def _write(folder: Path, env: Env, job: Collection, index: int) -> float:
 
 
 def _write_apart(folder: Path, spec: EnvSpec, job: Collection, index: int) -> float:
-    # More threads would add numbers up in another order.
-    torch.set_num_threads(1)
     with closing(gym.make(spec)) as env:
         return _write(folder, env, job, index)

@@ -30,7 +30,8 @@ class View(NamedTuple):
     @classmethod
     def of(cls, depth: depth_map.Depth, intrinsics: Intrinsics, map_from_camera: Pose, edge: float) -> Self:
         """From a camera's depth image."""
-        heights = depth_map.heights_from(depth, intrinsics, make_pose((-edge, 0.0, 0.0)) @ map_from_camera, _SIZE)
+        edge_from_camera = make_pose((-edge, 0.0, 0.0)) @ map_from_camera
+        heights = depth_map.heights_from(depth, intrinsics, edge_from_camera, _SIZE, highest=True)
         rows, columns = np.indices(heights.shape)
         places = depth_map.cell_centers(rows, columns, _SIZE) + np.array([edge, 0.0])
         inside = (places[..., 0] > MAP_SPAN / 2) & (places[..., 0] < edge + 2 * CAN_RADIUS)

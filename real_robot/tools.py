@@ -26,7 +26,8 @@ _LAY_OUT = {
     "hammer": "Lay one tool in the middle of the tool area, and pull the peg out to 5 cm.",
 }
 _TRIES = 5  # layouts that may be refused in a row
-_TRAVEL_FORCE = 45.0  # N: above what it takes to accelerate the gripper and the heaviest tool
+_TRAVEL_SPEED = 0.25  # m/s
+_TRAVEL_FORCE = 70.0  # N: above the jolt to the gripper and the heaviest tool when a control tick comes late
 _FORCE_HEADROOM = 40.0  # N that a stroke may gain while the arm brakes
 _HEADROOM, _HOVER = 0.05, 0.012  # m above the tallest thing: in travel, and where the guarded lowering begins
 _LONGEST_TURN = math.radians(170)  # in one move, which always takes the short way round
@@ -52,7 +53,6 @@ class RealToolScene:
         self.station = Station(settings)
         assert self.station.gripper is not None
         self.controller, self.gripper = self.station.controller, self.station.gripper
-        self._route: list[Pose] = []  # the way back from the last `approach`, first stop last
         self._grasp: Pose | None = None
         self._stroke: Pose | None = None
         self._yaw = 0.0  # from the parked one, never wrapped, so that the wrist does not wind up
@@ -99,7 +99,7 @@ class RealToolScene:
         self.controller.run(Setpoint(pose=self.controller.read().pose, speed=0.0), HISTORY)
         self.controller.tare()
         if carrying:
-            self._route, self._stroke = route, base_from_tool
+            self._height, self._stroke = there[2, 3], base_from_tool
         else:
             self._grasp = base_from_tool
         return True
@@ -122,15 +122,21 @@ class RealToolScene:
         here = self.controller.read()
         if here.overloaded:
             self.controller.run(Setpoint(pose=here.pose, speed=0.0, yield_force=TOUCH_FORCE / 2), RATE // 4)
+        rest = self._grasp
         if self._stroke is not None:
             # Back off before rising, so as not to drag the target along.
             pose = self.controller.read().pose
             pose = pose @ from_vector(displacement(pose, self._stroke) * (1, 1, 0, 1, 1, 1) / 3)
-            self._travel(pose, raised(pose, self._route[-1][2, 3] - pose[2, 3]), *self._route[::-1])
+            # A stroke may have twisted the tool in the fingers. So it is not turned again, and it goes straight to the
+            # middle of its area, which leaves it the most room.
+            rest = raised(pose, rest[2, 3] - pose[2, 3])
+            if len(held := self.station.held):
+                rest[:2, 3] = self.base_from_map[:2, 3] - rest[:2, :3] @ held.mean(axis=0)
+            self._travel(pose, *(raised(place, self._height - place[2, 3]) for place in (pose, rest)))
         if self.is_holding():
-            self._travel(raised(self._grasp, _HEADROOM / 2))
+            self._travel(raised(rest, _HEADROOM / 2))
             gap = max(0.0, self.limits.low[2] - self.base_from_map[2, 3]) + _TOLERANCE
-            down = Setpoint(pose=raised(self._grasp, gap), speed=LOWERING_SPEED, force_limit=TOUCH_FORCE)
+            down = Setpoint(pose=raised(rest, gap), speed=LOWERING_SPEED, force_limit=TOUCH_FORCE)
             move(self.controller, down, _TOLERANCE / 2, may_touch=True)
         self.gripper.move(STROKE, spec.GRIP_FORCE)
         self.station.held, self._grasp, self._stroke = np.zeros((0, 3)), None, None
@@ -191,7 +197,7 @@ class RealToolScene:
 
     def _travel(self, *poses: Pose) -> None:
         for pose in poses:
-            move(self.controller, Setpoint(pose=pose, speed=self.limits.speed, force_limit=_TRAVEL_FORCE), _TOLERANCE)
+            move(self.controller, Setpoint(pose=pose, speed=_TRAVEL_SPEED, force_limit=_TRAVEL_FORCE), _TOLERANCE)
             self._yaw = self._unwrapped(pose)
 
     def _target_view(self, frame: Frame) -> tool_targets.View:

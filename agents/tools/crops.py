@@ -78,7 +78,7 @@ def aim_of(grasps: Array, strokes: Array) -> Array:
 
 @jit
 def _sample(maps: Heights, which: NDArray[np.int64], frames: Array, pixels: int, step: float) -> Crops:
-    crops = np.zeros((len(frames), 1, pixels, pixels), np.float32)
+    crops = np.zeros((len(frames), pixels, pixels), np.float32)
     scale, half = MAP_SIZE / MAP_SPAN, (pixels - 1) / 2
     for n, (x, y, _, yaw) in enumerate(frames):
         image, cos, sin = maps[which[n]], math.cos(yaw) * step * scale, math.sin(yaw) * step * scale
@@ -91,12 +91,12 @@ def _sample(maps: Heights, which: NDArray[np.int64], frames: Array, pixels: int,
                     right, down = u - column, v - row
                     upper = (1 - right) * image[row, column] + right * image[row, column + 1]
                     lower = (1 - right) * image[row + 1, column] + right * image[row + 1, column + 1]
-                    crops[n, 0, i, j] = ((1 - down) * upper + down * lower) / _TYPICAL
+                    crops[n, i, j] = ((1 - down) * upper + down * lower) / _TYPICAL
     return crops
 
 
 def crop(maps: Heights, frames: Array, window: Window) -> Crops:
-    """Crops (n × 1 × pixels × pixels) that follow frames (n × 4), with columns along their x and rows along their y.
+    """Crops (n × pixels × pixels) that follow frames (n × 4), with columns along their x and rows along their y.
 
     `maps` holds one map for each frame, or one for all.
     """

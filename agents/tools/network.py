@@ -66,6 +66,11 @@ def _tensor(array: np.ndarray) -> Tensor:
     return torch.from_numpy(array).float()
 
 
+def _image(pictures: crops.Crops) -> Tensor:
+    # Channels last, as the gradients come back: a mixed layout makes training a quarter slower.
+    return torch.from_numpy(pictures)[..., None].permute(0, 3, 1, 2)
+
+
 def _convolutions(*layers: tuple[int, int, int, int]) -> nn.Sequential:
     """From each layer's channels in and out, kernel size and stride."""
     return nn.Sequential(*(part for sizes in layers for part in (nn.Conv2d(*sizes, padding=1), nn.ReLU(inplace=True))))
@@ -84,15 +89,15 @@ class TogNet(nn.Module):
     def __init__(self, job: Job) -> None:
         super().__init__()
         self.job = job
-        self.wide = _convolutions((1, 16, 4, 2), (16, 32, 4, 2), (32, 48, 4, 2), (48, _CHANNELS, 3, 1))
+        self.wide = _convolutions((1, 16, 4, 2), (16, 32, 3, 2), (32, 48, 3, 2), (48, _CHANNELS, 3, 1))
         self.close = _convolutions((1, 16, 4, 2), (16, 16, 4, 2))
         self.squeeze = nn.Linear(_CHANNELS, 16)
         self.trunk = _dense(16 * _CELLS**2 + CLOSE.pixels**2 + 1, _WIDTH, _WIDTH)
         self.qualities = nn.Linear(_WIDTH, 2)
         self.context = nn.Linear(_WIDTH, _CHANNELS)
         self.whereabouts = nn.Linear(2, _CHANNELS)
-        self.policy = _dense(_CHANNELS, 96, 96, 11)
-        self.contact = _convolutions((1, 16, 4, 2), (16, 32, 4, 2), (32, 32, 4, 2))
+        self.policy = _dense(_CHANNELS, 64, 64, 11)
+        self.contact = _convolutions((1, 16, 4, 2), (16, 32, 3, 2), (32, 32, 3, 2))
         self.critic = _dense(32 * 9 + 7, 96, 64, 1)
 
         steps = (np.arange(_CELLS) - (_CELLS - 1) / 2) * 8 * WIDE.step
@@ -105,8 +110,8 @@ class TogNet(nn.Module):
 
     def forward(self, maps: Heights, frames: Array, *, strokes: bool = True) -> Heads:
         """Judges grasps that have been through `crops.facing`. Without `strokes`, the policy's heads are empty."""
-        cells = self.wide(_tensor(crops.crop(maps, frames, WIDE))).flatten(2).transpose(1, 2)
-        close = self.close(_tensor(crops.crop(maps, frames, CLOSE))).flatten(1)
+        cells = self.wide(_image(crops.crop(maps, frames, WIDE))).flatten(2).transpose(1, 2)
+        close = self.close(_image(crops.crop(maps, frames, CLOSE))).flatten(1)
         height = _tensor(frames[:, 2:3] / 0.01 - 1)
         whole = functional.silu(self.trunk(torch.cat([self.squeeze(cells).flatten(1), close, height], dim=1)))
         grasp, task = self.qualities(whole).unbind(dim=1)
@@ -120,7 +125,7 @@ class TogNet(nn.Module):
 
     def judge(self, maps: Heights, frames: Array, heads: Heads, aims: Array) -> Tensor:
         """The logit of the chance that each aim succeeds, given that its grasp holds."""
-        seen = self.contact(_tensor(crops.contact_crop(self.job, maps, frames, aims))).flatten(1)
+        seen = self.contact(_image(crops.contact_crop(self.job, maps, frames, aims))).flatten(1)
         x, y, _, yaw = crops.relative(aims, frames).T
         stroke = _tensor(
             np.column_stack([x / 0.05 + 3, y / 0.05, aims[:, 2] / 0.015, np.cos(2 * yaw), np.sin(2 * yaw)])

@@ -13,11 +13,12 @@ from twincell.agents.policy import Policy, State
 from twincell.agents.tools import crops
 from twincell.agents.tools.antipodal import antipodal_grasps
 from twincell.agents.tools.network import Heads, TogNet, decode, encode
+from twincell.encoders.threads import one_thread
 from twincell.envs.geometry import Array
 from twincell.envs.task import Observation
 from twincell.envs.tools.depth_map import Depth
 from twincell.envs.tools.env import ToolEnv
-from twincell.envs.tools.spec import GRASPS, Places
+from twincell.envs.tools.spec import GRASPS, PEG_DISTANCE, Places, wrap
 
 SAMPLES, ELITES, ROUNDS = 64, 6, 3  # of the cross-entropy method, as in the authors' code
 GRASP_SPREAD = np.array([0.002, 0.008, 0.002, 0.03])  # m and rad, in the grasp's frame: mostly along the bar
@@ -91,16 +92,23 @@ class Planner:
         heads: Heads = network(self._maps, frame)
         weights, means, stds = (values[0].double().numpy() for values in heads[2:])
         if not refine:
-            return crops.relative(decode(frame, means[[weights.argmax()]])[0], grasp)
+            return _allowed(crops.relative(decode(frame, means[[weights.argmax()]])[0], grasp), strokes)
 
         def score(aims: Array) -> Array:
-            possible = crops.aim_of(grasp, strokes.place(strokes.action(crops.relative(aims, grasp))))
+            possible = crops.aim_of(grasp, _allowed(crops.relative(aims, grasp), strokes))
             logits = network.judge(self._maps, frame.repeat(len(aims), axis=0), heads, possible)
             return (logits + _TRUST * heads.log_density(encode(frame, aims))).double().numpy()
 
         chosen = self._rng.choice(len(weights), SAMPLES, p=np.exp(weights) / np.exp(weights).sum())
         aims = decode(frame, self._rng.normal(means[chosen], stds[chosen] / 2))
-        return crops.relative(cross_entropy_search(aims, score, _AIM_SPREAD, self._rng), grasp)
+        return _allowed(crops.relative(cross_entropy_search(aims, score, _AIM_SPREAD, self._rng), grasp), strokes)
+
+
+def _allowed(starts: Array, strokes: Places) -> Array:
+    """The nearest starts that the task's rules allow: inside the box, and not too close to the target."""
+    allowed = strokes.place(strokes.action(starts))
+    allowed[..., :2] *= np.maximum(1, (PEG_DISTANCE + 1e-4) / np.linalg.norm(allowed[..., :2], axis=-1, keepdims=True))
+    return allowed
 
 
 class TogPolicy(Policy):
@@ -128,6 +136,7 @@ class TogPolicy(Policy):
         """Reads the file that `TogNet.save` wrote."""
         return cls(env, TogNet.load(env.get_wrapper_attr("job"), path), grasp, stroke)
 
+    @one_thread()
     def _act(
         self, batch: Observation, state: State, starts: np.ndarray, deterministic: bool
     ) -> tuple[np.ndarray, State]:
@@ -137,7 +146,9 @@ class TogPolicy(Policy):
                 self.network, depth.astype(np.float32), np.random.default_rng(0) if deterministic else self._rng
             )
             if not grasped:
-                actions.append(GRASPS.action(planner.grasp(self._grasp)))
+                *position, yaw = planner.grasp(self._grasp)
+                # A half turn gives the same grasp, so this takes the one that turns a real wrist least.
+                actions.append(GRASPS.action([*position, wrap(2 * yaw) / 2]))
             elif self._stroke == "random":
                 actions.append(self._rng.uniform(-1, 1, 4))
             else:

@@ -27,8 +27,8 @@ from twincell.envs.tools.targets import Cans
 
 _YAWS = np.radians(np.arange(-180, 180, 5))
 _GRID = 0.012  # m between the starts that are tried
-_RUN_UP = 0.035  # m between tool and can as a sweep starts
-_SKIM = 0.008  # m between tool and table in a sweep
+_RUN_UP = 0.045  # m between tool and can as a sweep starts
+_SKIM = 0.015  # m between tool and table in a sweep
 
 
 class Proposal(NamedTuple):

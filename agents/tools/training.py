@@ -19,6 +19,7 @@ from twincell.agents.tools.network import TogNet, encode
 from twincell.agents.tools.trials import play_trials
 from twincell.encoders import storage
 from twincell.encoders.storage import Arrays
+from twincell.encoders.threads import one_thread
 
 _SLIDE = 0.004  # m, standard deviation: a grasp moved this far along its bar does the same
 _POLICY_WEIGHT = 0.2  # of the policy's loss beside the cross-entropies, whose scale is smaller
@@ -40,7 +41,7 @@ class Recipe(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    rounds: PositiveInt = 8
+    rounds: PositiveInt = 5
     trials: PositiveInt = 2000
     shard: PositiveInt = shards.TRIALS
     epochs: PositiveInt = 14
@@ -56,6 +57,7 @@ METHODS = {"default": Recipe()}
 ON_A_ROBOT = {"rounds": 4, "trials": 50, "shard": 1, "epochs": 4, "learning_rate": 1e-4, "from_shipped": True}
 
 
+@one_thread()
 def train(run: Run, env: gym.Env[Any, Any], recipe: Recipe, seed: int, workers: int | None) -> None:
     """Leaves each round's shards and weights, the newest policy and `metrics.csv` in the run folder."""
     assert env.spec is not None

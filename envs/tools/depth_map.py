@@ -20,36 +20,44 @@ _MARGIN = 0.015  # m that a tool may shift as the fingers close on it
 
 
 @jit
-def _mean_heights(depth: Depth, lens: Array, map_from_camera: Pose, size: int) -> Array:
-    """The mean height of the points that fall in each cell. An empty cell takes its lowest neighbour's, or NaN."""
-    total, count = np.zeros((size + 2, size + 2)), np.zeros((size + 2, size + 2))
+def _gather(depth: Depth, lens: Array, map_from_camera: Pose, size: int, highest: bool) -> Array:
+    """The mean or highest height of the points that fall in each cell; NaN for none."""
+    total, count = np.zeros((size, size)), np.zeros((size, size))
+    scale = size / MAP_SPAN
     for v in range(depth.shape[0]):
         for u in range(depth.shape[1]):
             z = float(depth[v, u])
             x, y, height = rotate(map_from_camera, ((u - lens[2]) * lens[0] * z, (v - lens[3]) * lens[1] * z, z))
-            column = ((x + map_from_camera[0, 3]) / MAP_SPAN + 0.5) * size
-            row = (0.5 - (y + map_from_camera[1, 3]) / MAP_SPAN) * size
+            column, row = size / 2 + (x + map_from_camera[0, 3]) * scale, size / 2 - (y + map_from_camera[1, 3]) * scale
             if z > 0 and 0 <= column < size and 0 <= row < size:
-                total[int(row) + 1, int(column) + 1] += height + map_from_camera[2, 3]
-                count[int(row) + 1, int(column) + 1] += 1
-    means = total / count
-    filled = means[1:-1, 1:-1].copy()
-    for i in range(size):
-        for j in range(size):
-            if not count[i + 1, j + 1]:
-                # The lowest, because a camera's blind spots lie at the foot of things.
-                for value in means[i : i + 3, j : j + 3].flat:
-                    if value < filled[i, j] or np.isnan(filled[i, j]):
-                        filled[i, j] = value
+                i, j, height = int(row), int(column), height + map_from_camera[2, 3]
+                total[i, j] = max(total[i, j], height) if highest else total[i, j] + height
+                count[i, j] = 1 if highest else count[i, j] + 1
+    return total / count
+
+
+@jit
+def _fill_holes(heights: Array) -> Array:
+    """Gives an empty cell its lowest neighbour's height if most neighbours have one. Wider gaps are blind spots."""
+    filled = heights.copy()
+    for i in range(1, len(heights) - 1):
+        for j in range(1, len(heights) - 1):
+            if np.isnan(heights[i, j]):
+                around = heights[i - 1 : i + 2, j - 1 : j + 2]
+                if np.isnan(around).sum() <= 4:
+                    filled[i, j] = np.nanmin(around)
     return filled
 
 
-def heights_from(depth: Depth, intrinsics: Intrinsics, map_from_camera: Pose, size: int) -> Array:
-    """The height (m) of each cell above the map's plane, from a camera's depth image; NaN where it sees nothing."""
+def heights_from(depth: Depth, intrinsics: Intrinsics, map_from_camera: Pose, size: int, *, highest: bool) -> Array:
+    """The height (m) of each cell above the map's plane, from a camera's depth image; NaN where it sees nothing.
+
+    The mean of a cell's points is the least noisy. The `highest` is right where the camera sees under an overhang.
+    """
     lens = np.array([1 / intrinsics.fx, 1 / intrinsics.fy, intrinsics.cx, intrinsics.cy])
     # A cell smaller than the camera's pixels would often be empty.
     coarse = min(size, int(MAP_SPAN * intrinsics.fx / np.linalg.norm(map_from_camera[:3, 3]) / 1.5))
-    heights = _mean_heights(depth, lens, map_from_camera, coarse)
+    heights = _fill_holes(_gather(depth, lens, map_from_camera, coarse, highest))
     return heights if coarse == size else np.asarray(cv2.resize(heights, (size, size)), float)
 
 
@@ -58,7 +66,7 @@ def top_down(depth: Depth, intrinsics: Intrinsics, map_from_camera: Pose, size: 
 
     The table is levelled by a plane fitted to it, which removes the tilt that a calibration leaves.
     """
-    heights = heights_from(depth, intrinsics, map_from_camera, size)
+    heights = heights_from(depth, intrinsics, map_from_camera, size, highest=False)
     rows, columns = np.mgrid[0:size:4, 0:size:4].reshape(2, -1)
     terms, samples = np.column_stack([rows, columns, np.ones(len(rows))]), heights[rows, columns]
     plane = np.zeros(3)

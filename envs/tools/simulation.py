@@ -36,10 +36,10 @@ if TYPE_CHECKING:
 BASE_FROM_MAP = make_pose((0.0, -0.5, 0.0), (0.0, 0.0, math.pi))
 FLANGE_FROM_TOOL = make_pose((0.0, 0.0, FINGERTIP_DISTANCE))
 PARKED = pointing_down((0.4, -0.2, 0.25), math.pi)  # out of the camera's view of the map and the target
-# The fastest that a cell file allows. No force is a fault, so that a wild action costs a learner only its episode.
+# Speeds that a real cell can keep. No force is a fault, so that a wild action costs a learner only its episode.
 LIMITS = Limits(
     low=(-0.8, -1.0, 0.003), high=(0.55, -0.1, 0.45),
-    speed=0.5, angular_speed=1.5, acceleration=5.0, force=1e6, torque=1e6,
+    speed=0.5, angular_speed=1.0, acceleration=5.0, force=1e6, torque=1e6,
 )  # fmt: skip
 TABLE = Box((0.7 + EDGE, 1.15, 0.04), ((0.7 - EDGE) / 2, -0.325, -0.02))  # base frame
 _TABLE_MESH = mesh.box(*TABLE)
@@ -101,8 +101,13 @@ class SimToolScene:
         self._depth = depth_map.top_down(depth, lens, map_from_camera @ error, self._size)
         return Arrangement(self._depth, target, {"layout": self.tool.layout})
 
-    def lay_out(self, rng: np.random.Generator, base_from_tool: Pose = PARKED, *, sensor_noise: bool = False) -> None:
-        """Starts the world afresh: drops a new tool, places the target, and puts the open gripper at a pose."""
+    def lay_out(
+        self, rng: np.random.Generator, base_from_tool: Pose = PARKED, noise: np.random.Generator | None = None
+    ) -> None:
+        """Starts the world afresh: drops a new tool, places the target, and puts the open gripper at a pose.
+
+        `noise` is for the force sensor. The task's own thresholds lie a hundred times above it, so it goes without.
+        """
         world, tools = self.world, self._cell.tools
         self.tool = tools[rng.integers(len(tools))] if tools else random_tool(rng)
         self.target: Target = (Cans if self._job == "sweep" else Peg)(rng, BASE_FROM_MAP)
@@ -119,7 +124,7 @@ class SimToolScene:
         self._table = world.add_body([Box(TABLE.size, (0.0, 0.0, 0.0))], make_pose(TABLE.center), friction=1.0)
         self._body = self._drop(rng)
         self.gripper = SimHand(world, base_from_tool)
-        self.sensor = SimForceSensor(self.gripper.arm, rng if sensor_noise else None)
+        self.sensor = SimForceSensor(self.gripper.arm, noise)
         self._renderer = Renderer([_TABLE_MESH, self.tool.mesh(), *self.target.meshes])
         self._grasp: Pose | None = None
         self._touched = self._collided = False

@@ -22,7 +22,8 @@ GRIP_FORCE = 120.0  # N a finger
 STROKE_FORCE = 60.0  # N at which a stroke is cut short
 
 CAN_RADIUS, CAN_HEIGHT = 0.033, 0.115  # m
-SWEEP_STOP = 0.14  # m between the gripper and the table's edge when a sweep ends
+# m between the gripper and the table's edge when a sweep ends. At 0.14, a grasp chosen only to hold sweeps most tools.
+SWEEP_STOP = 0.16
 
 PEG_SIDE, PEG_PROUD = 0.03, 0.05  # m
 PEG_DRIVEN = 0.02  # m that count as hammered, as in the authors' code

@@ -13,7 +13,7 @@ _LATENCY = 0.03  # s before the gripper, at the end of a serial line, hears of a
 
 
 class VirtualRobotiq:
-    """A 2F-85. It starts activated, and closed on the part.
+    """A 2F-85. It starts activated, and closed on the part if it has one.
 
     Attributes:
         activations: How many times it has run through its stroke to activate.
@@ -21,7 +21,7 @@ class VirtualRobotiq:
 
     def __init__(self, world: VirtualWorld) -> None:
         self._world, self.activations = world, 0
-        self._active, self._request = True, 255
+        self._active, self._request = True, 255 if world.gripper.state().holding else _COUNTS[0]
 
     def reset(self) -> None:
         """Forgets its activation, as after a loss of power."""

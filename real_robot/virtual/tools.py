@@ -17,7 +17,7 @@ from twincell.real_robot.cell import Changes
 from twincell.real_robot.virtual.world import VirtualWorld
 
 _FORCE, _TORQUE = 200.0, 19.0  # N and N·m: the cell's limits, inside the virtual Net F/T's range
-_REDRAW = 0.3  # s between new pictures, since 30 a second would take half a core. Parking the arm takes longer
+_REDRAW = 0.3  # s between new pictures
 
 
 class ToolWorld(VirtualWorld):
@@ -32,6 +32,8 @@ class ToolWorld(VirtualWorld):
         super().__init__(model, "fixed", seed)
         self.scene = SimToolScene(SimulatedToolCell(), job, MAP_SIZE)
         self.camera_pose = BASE_FROM_MAP @ self.scene.overhead(self.rng)
+        # Apart from the noise, whose use depends on timing, so that a seed fixes the tools.
+        (self._layouts,) = self.rng.spawn(1)
         self._lay_out(PARKED)
 
     def taught(self) -> Changes:
@@ -79,14 +81,15 @@ class ToolWorld(VirtualWorld):
             )
 
     def capture(self) -> Frame:
-        if self.time > self._drawn_at + _REDRAW:
+        # Drawing holds up the stand-ins for several ticks, which would jolt a fast arm. No task looks while it moves.
+        if self.time > max(self._drawn_at + _REDRAW, self.moved_at + _REDRAW / 5) or self._drawn_at < 0:
             color, depth = super().capture()
             self._frame, self._drawn_at = Frame(color, add_depth_noise(depth, self.rng)), self.time
         return self._frame
 
     def _lay_out(self, base_from_tool: Pose) -> None:
         scene = self.scene
-        scene.lay_out(self.rng, base_from_tool, sensor_noise=True)
+        scene.lay_out(self._layouts, base_from_tool, self.rng)
         scene.build_target()
         self.attach(scene.world, scene.gripper.arm, scene.sensor, scene.gripper)
         self._touched_early, self._drawn_at = False, -math.inf
