@@ -56,7 +56,7 @@ def test_eval_prints_json_alone_and_films_every_frame(tmp_path):
 def test_eval_reports_the_episodes_that_ended_before_ctrl_c(twincell, monkeypatch, capsys):
     reset = ConnectorSearchEnv.reset
 
-    def interrupted(env, *, seed, options):
+    def interrupted(env, *, seed=None, options=None):
         if seed == 2:
             raise KeyboardInterrupt
         return reset(env, seed=seed, options=options)
@@ -71,7 +71,7 @@ def test_eval_reports_the_episodes_that_ended_before_ctrl_c(twincell, monkeypatc
     [
         ("eval Connector", "ConnectorSearch-v0"),
         (f"eval {ID} --episodes 0", "episodes must be"),
-        (f"eval {ID} --episodes ten", "'ten'"),
+        (f"eval {ID} --episodes ten", "'--episodes'"),
         (f"eval {ID} --policy absent", "absent is neither"),
         (f"eval {ID} --policy taken.mp4", "taken.mp4 is damaged"),
         (f"eval {ID} --video clip.txt", "'.mp4'"),

@@ -24,7 +24,7 @@ class Spiral(Policy):
         speed: As a share of the largest step.
     """
 
-    def __init__(self, env: gym.Env[Any, Any], pitch: float = 1.2, speed: float = 1.0) -> None:
+    def __init__(self, env: gym.Env[Any, Any], pitch: float = 1.1, speed: float = 1.0) -> None:
         super().__init__(env)
         connector = env.get_wrapper_attr("connector")
         lane = 2 * connector.clearance * pitch

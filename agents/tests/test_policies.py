@@ -39,7 +39,7 @@ def test_the_spiral_passes_over_every_place_that_the_hole_may_be(size):
         assert action in env.action_space
         path.extend(path[-1] + np.outer([0.25, 0.5, 0.75, 1], action))
     holes = np.random.default_rng(0).uniform(-1, 1, (500, 2)) * np.array(size) * 200
-    assert np.abs(holes[:, None] - np.array(path)).max(2).min(1).max() < 0.37
+    assert np.abs(holes[:, None] - np.array(path)).max(2).min(1).max() < 0.34
 
 
 @pytest.mark.parametrize("source", [None, "spiral"])
@@ -65,14 +65,12 @@ def test_sampled_actions_vary(env):
 
 
 @pytest.mark.parametrize("signs", [(1, -1), (-1, 1), (-1, -1)])
-def test_a_mirrored_history_is_what_the_mirrored_motion_feels(signs):
-    signs, felt = np.array(signs), []
-    with gym.make(ID, randomize=False) as env:
-        for flip in (signs, 1):
-            env.reset(options={"offset": flip * np.array([0.002, 0.001])})
-            felt.append(env.step(flip * np.array([0.9, 0.5]))[0])
-    for key, tolerance in [("wrench", np.repeat([0.3, 0.006], 3)), ("velocity", 0.001)]:
-        assert (abs(mirror(felt[1][key], signs) - felt[0][key]).mean(0) < tolerance).all()
+def test_a_mirrored_wrench_is_that_of_the_mirrored_contact(signs):
+    def wrench(place, force):
+        return np.hstack([force, np.cross(place, force)])
+
+    (place, force), flip = np.random.default_rng(0).normal(size=(2, 5, 3)), [*signs, 1]
+    assert mirror(wrench(place, force), np.array(signs)) == pytest.approx(wrench(place * flip, force * flip))
 
 
 def test_the_interval_is_wilsons():

@@ -65,6 +65,7 @@ class SimConnectorScene:
         on_face = variation.base_from_socket @ invert(variation.tool_from_plug)
 
         self.world.clear()
+        self.world.resolve_torques()
         self.world.add_body(
             parts.socket_boxes(self._connector), variation.base_from_socket, friction=variation.friction
         )

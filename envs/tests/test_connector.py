@@ -81,6 +81,25 @@ def test_steady_sliding_meets_coulomb_friction(env):
         assert fx / fz == pytest.approx(scene.variation.friction, rel=0.05)
 
 
+@pytest.mark.parametrize("signs", [(1, 1), (1, -1), (-1, 1), (-1, -1)])
+@pytest.mark.parametrize("offset", [(2, 0), (0, 2), (2, 1)], ids=["one wall", "the other", "both"])
+def test_the_torque_says_where_the_plug_is_held_up(offset, signs):
+    """By statics: on one wall, the load acts at that wall's edge; on two, under the plug's middle."""
+    offset = 0.001 * np.multiply(offset, signs)
+    with make(randomize=False) as env:
+        env.reset(options={"offset": offset})
+        _, _, fz, tx, ty, _ = [env.step(np.zeros(2)) for _ in range(5)][-1][0]["wrench"].mean(0)
+    edge = np.sign(offset) * (np.array([0.02265, 0.01565]) / 2 + CLEARANCE) - offset
+    assert_allclose([-ty / fz, tx / fz], 0 * edge if offset.all() else edge, atol=0.0015)
+
+
+def test_a_sliding_plug_never_feels_more_torque_than_its_edge_could_give():
+    with make(randomize=False) as env:
+        env.reset(options={"offset": (0.002, 0.001)})
+        wrench = np.concatenate([env.step(np.array([0.9, 0.5]))[0]["wrench"] for _ in range(5)])
+    assert (np.abs(wrench[:, 3:5] / wrench[:, 2:3]) < np.array([0.01565, 0.02265]) / 2 + 0.001).all()
+
+
 def test_a_step_moves_a_millimetre_an_axis_at_most(env):
     rng, longest = np.random.default_rng(0), 0.0
     for seed in range(6):
