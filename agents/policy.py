@@ -25,7 +25,7 @@ class Policy(ABC):
         space = env.unwrapped.observation_space
         assert isinstance(space, gym.spaces.Dict)
         self._shapes = {key: entry.shape or () for key, entry in space.items()}
-        self._types = {key: entry.dtype for key, entry in space.items()}
+        self._types = {key: np.dtype(entry.dtype) for key, entry in space.items()}
 
     def predict(
         self,

@@ -1,6 +1,7 @@
 """What the benchmarks read from a finished connector run, and the check that a policy needs its image."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -72,5 +73,6 @@ class AnotherImage(gym.ObservationWrapper[Observation, np.ndarray, Observation])
 
 def with_another_image(episodes: int) -> list[Episode]:
     """The shipped policy's test episodes under `AnotherImage`."""
-    with gym.make(CONNECTOR_SEARCH, split="test") as env, gym.make(CONNECTOR_SEARCH, split="test") as other:
+    env, other = (gym.make(CONNECTOR_SEARCH, split="test") for _ in range(2))
+    with closing(env), closing(other):
         return list(play(AnotherImage(env, other), load_policy(env), range(episodes)))

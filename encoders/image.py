@@ -116,7 +116,7 @@ class ImageVAE(VAE):
         target = self._target(samples)
         error = (self.decoder(latents, target) - target).square().mean((1, 2, 3))
         # A Gaussian whose width is fitted to each image, as if it had 400 independent pixels.
-        return 200 * (error + 1e-5).log()
+        return 200 * torch.log(error + 1e-5)
 
     @torch.no_grad()
     def reconstruct(self, images: Tensor) -> Tensor:

@@ -39,6 +39,7 @@ class TaskEnv(gym.Env[Observation, np.ndarray], Generic[SceneT]):
 
     metadata: dict[str, Any] = {"render_modes": ["rgb_array", "human"], "render_fps": 10}  # noqa: RUF012
     action_space: gym.spaces.Box
+    observation_space: gym.Space[Any]
 
     def __init__(self, render_mode: str | None, split: str) -> None:
         checks.choice("render_mode", render_mode, [None, *self.metadata["render_modes"]])

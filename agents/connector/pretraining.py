@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -104,7 +105,7 @@ def _gather(env: Env, job: Job, indices: range) -> tuple[Arrays, float]:
 
 
 def _gather_in_copy(spec: gym.envs.registration.EnvSpec, job: Job, indices: range) -> tuple[Arrays, float]:
-    with gym.make(spec) as env:
+    with closing(gym.make(spec)) as env:
         return _gather(env, job, indices)
 
 

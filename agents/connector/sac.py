@@ -58,6 +58,7 @@ class Learner:
         )
         self._sac.set_logger(Logger(None, []))
         actor, critic = self._sac.actor, self._sac.critic
+        assert isinstance(actor.log_std, nn.Linear)
         self.actor = Actor(encoder, actor.latent_pi, actor.mu, actor.log_std)
         self._networks = nn.ModuleDict({"sac": self._sac.policy, "encoder": encoder})
         self._optimizers = [actor.optimizer, critic.optimizer]
@@ -137,7 +138,8 @@ def mirror(history: np.ndarray, signs: np.ndarray) -> np.ndarray:
     """Wrenches or velocities (... × 6) as seen in a mirror that multiplies x and y by `signs`."""
     x, y = signs
     # Torques and turning rates are cross products, so each takes the signs of the other two axes.
-    return history * np.array([x, y, 1, y, x, x * y], history.dtype)
+    mirrored: np.ndarray = history * np.array([x, y, 1, y, x, x * y], history.dtype)
+    return mirrored
 
 
 class _Spaces(gym.Env[Any, Any]):

@@ -52,5 +52,5 @@ def _corners(reach: np.ndarray, lane: float) -> np.ndarray:
         for along in range(short + 1, long + 1):
             points += [(end * along, across), (end * along, -across)]
             across = -across
-    corners = np.array(points) * lane
+    corners: np.ndarray = np.array(points) * lane
     return corners if reach[0] >= reach[1] else corners[:, ::-1]

@@ -42,7 +42,7 @@ class Connector:
     @property
     def start_range(self) -> Array:
         """The largest start offset along x and y: a fifth of the plug's size, as in the paper."""
-        return np.array([self.width, self.height]) / 5
+        return np.array([self.width / 5, self.height / 5])
 
     @property
     def search_range(self) -> Array:

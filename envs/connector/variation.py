@@ -2,6 +2,7 @@
 
 import colorsys
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -39,7 +40,7 @@ class Variation:
     @classmethod
     def sample(cls, rng: np.random.Generator) -> "Variation":
         """Draws each quantity evenly from its range."""
-        draws = iter(rng.random(40).tolist())
+        draws: Iterator[float] = iter(rng.random(40).tolist())
 
         def between(least: float, most: float) -> float:
             return least + (most - least) * next(draws)

@@ -12,7 +12,10 @@ import imageio_ffmpeg
 from twincell.envs import checks
 from twincell.envs.files import refuse_existing, write_file
 
-_FORMATS = {".mp4": {"codec": "libx264", "quality": 6}, ".gif": {"codec": "gif", "pix_fmt_out": "rgb8"}}
+_FORMATS: dict[str, dict[str, Any]] = {
+    ".mp4": {"codec": "libx264", "quality": 6},
+    ".gif": {"codec": "gif", "pix_fmt_out": "rgb8"},
+}
 
 
 @contextmanager
