@@ -24,7 +24,7 @@ class Spiral(Policy):
         speed: As a share of the largest step.
     """
 
-    def __init__(self, env: gym.Env[Any, Any], pitch: float = 1.2, speed: float = 1.0) -> None:
+    def __init__(self, env: gym.Env[Any, Any], pitch: float = 1.1, speed: float = 1.0) -> None:
         super().__init__(env)
         connector = env.get_wrapper_attr("connector")
         lane = 2 * connector.clearance * pitch
@@ -52,5 +52,5 @@ def _corners(reach: np.ndarray, lane: float) -> np.ndarray:
         for along in range(short + 1, long + 1):
             points += [(end * along, across), (end * along, -across)]
             across = -across
-    corners = np.array(points) * lane
+    corners: np.ndarray = np.array(points) * lane
     return corners if reach[0] >= reach[1] else corners[:, ::-1]
