@@ -36,8 +36,8 @@ class Collection(NamedTuple):
     play: Play
     trials: int
     seed: tuple[int, ...]
-    policy: Path | None = None
-    shard: int = TRIALS
+    policy: Path | None
+    shard: int
 
 
 def collect(run: Run, folder: Path, env: Env, job: Collection, workers: int | None, label: str) -> float:

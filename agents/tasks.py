@@ -178,7 +178,12 @@ def collect(
         config = {"env": env_id, "method": "collect", "trials": trials, "seed": seed, "policy": digest}
         with open_run(Path(out), config, progress=progress) as run:
             shards.collect(
-                run, run.folder, env, shards.Collection(agents.trials, trials, (seed,), path), workers, "Trials"
+                run,
+                run.folder,
+                env,
+                shards.Collection(agents.trials, trials, (seed,), path, shards.TRIALS),
+                workers,
+                "Trials",
             )
 
 

@@ -1,6 +1,7 @@
 """What every task's env has in common."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any, Generic, Protocol, TypeVar
 
 import gymnasium as gym
@@ -35,6 +36,9 @@ class TaskEnv(gym.Env[Observation, np.ndarray], Generic[SceneT]):
     Args:
         render_mode: `"rgb_array"`, `"human"` or None.
         split: Episodes of different splits come from different random streams, whatever their seeds.
+
+    Attributes:
+        on_frame: A task whose steps are long calls this within them, `render_fps` times a simulated second.
     """
 
     metadata: dict[str, Any] = {"render_modes": ["rgb_array", "human"], "render_fps": 10}  # noqa: RUF012
@@ -48,6 +52,7 @@ class TaskEnv(gym.Env[Observation, np.ndarray], Generic[SceneT]):
         self._scene: SceneT | None = None
         self._running = False
         self._window: Any = None
+        self.on_frame: Callable[[], object] = self._show
 
     @property
     def scene(self) -> SceneT:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -80,6 +81,9 @@ class RealToolScene:
             self._tool_top = spec.TABLE_DEPTH - float(depth.min())
             return Arrangement(depth, self._target.place, {})
         raise InputError(f"{problem}Check camera.pose and [tools] in the cell file")
+
+    def watch(self, callback: Callable[[], object], ticks: int) -> None:
+        """A real arm cannot wait for a picture to be drawn."""
 
     def approach(self, base_from_tool: Pose, held: Array) -> bool:
         table, carrying = self.base_from_map[2, 3], self._grasp is not None

@@ -106,7 +106,9 @@ def test_train_logs_to_wandb_and_collects_the_same_data_on_any_number_of_workers
     assert (there[: len(here)] == here).all()
 
 
-@pytest.mark.parametrize("line", ["sac_on_features.py 120", "ppo_on_vector_env.py --steps 1 --raw"])
+@pytest.mark.parametrize(
+    "line", ["sac_on_features.py 120", "ppo_on_vector_env.py --steps 1 --raw", "tools_with_sb3.py --steps 1"]
+)
 def test_examples(line, monkeypatch, capsys):
     name, *arguments = line.split()
     monkeypatch.setattr(sys, "argv", [name, *arguments])

@@ -11,6 +11,7 @@ import imageio_ffmpeg
 
 from twincell.envs import checks
 from twincell.envs.files import refuse_existing, write_file
+from twincell.envs.task import TaskEnv
 
 _FORMATS: dict[str, dict[str, Any]] = {
     ".mp4": {"codec": "libx264", "quality": 6},
@@ -41,4 +42,7 @@ def filming(env: gym.Env[Any, Any], path: Path) -> Iterator[Callable[[], None]]:
                 stack.callback(writer.close)
             writer.send(frame.tobytes())
 
+        if isinstance(task := env.unwrapped, TaskEnv):
+            stack.callback(setattr, task, "on_frame", task.on_frame)
+            task.on_frame = add_frame
         yield add_frame

@@ -3,13 +3,13 @@
 import math
 from abc import abstractmethod
 from collections.abc import Iterable
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from gymnasium import spaces
 
 from twincell.envs import checks
-from twincell.envs.control import Limits, Setpoint
+from twincell.envs.control import RATE, Limits, Setpoint
 from twincell.envs.controller import HISTORY, Reading, move
 from twincell.envs.errors import InputError
 from twincell.envs.geometry import Array, Pose, displacement, from_vector, invert
@@ -55,7 +55,6 @@ class ToolEnv(TaskEnv[ToolScene]):
         strokes: The places, in the target frame, that the second action spans.
     """
 
-    metadata: dict[str, Any] = {**TaskEnv.metadata, "render_fps": 2}  # noqa: RUF012
     job: ClassVar[Job]
     strokes: ClassVar[Places]
 
@@ -94,6 +93,8 @@ class ToolEnv(TaskEnv[ToolScene]):
         if options:
             raise InputError(f"the tool tasks take no options, but were given {', '.join(map(repr, options))}")
         self._depth, self._target, info = scene.arrange(rng)
+        if self.render_mode:
+            scene.watch(lambda: self.on_frame(), RATE // self.metadata["render_fps"])
         self._grasp, self._held, self._grasped = np.zeros(4), _NOTHING, False
         return self._observe(), info
 

@@ -1,5 +1,6 @@
 """What the tool tasks need from a world."""
 
+from collections.abc import Callable
 from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -56,6 +57,9 @@ class ToolScene(Scene, Protocol):
 
     def arrange(self, rng: np.random.Generator) -> Arrangement:
         """Lays out a new tool and the target, and leaves the gripper open and out of the way."""
+
+    def watch(self, callback: Callable[[], object], ticks: int) -> None:
+        """For the rest of the episode, calls back after every so many control periods, if time can wait for it."""
 
     def approach(self, base_from_tool: Pose, held: Array) -> bool:
         """Brings the gripper to rest at or above a pose, touching nothing, and tares the force sensor.

@@ -1,7 +1,9 @@
 """The tool tasks' simulated scene."""
 
+import itertools
 import math
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -132,7 +134,16 @@ class SimToolScene:
     def build_target(self) -> None:
         """Adds the target to the physics, and watches what touches it."""
         self.target.build(self.world)
-        self.world.observers.append(self._watch)
+        self.world.observers.append(self._note_contacts)
+
+    def watch(self, callback: Callable[[], object], ticks: int) -> None:
+        count = itertools.count(1)
+
+        def observe() -> None:
+            if next(count) % ticks == 0:
+                callback()
+
+        self.world.observers.append(observe)
 
     def approach(self, base_from_tool: Pose, held: Array) -> bool:
         hand, world = self.gripper, self.world
@@ -227,7 +238,7 @@ class SimToolScene:
                 break
         return body
 
-    def _watch(self) -> None:
+    def _note_contacts(self) -> None:
         client = self.world.client
         for body in self.target.bodies:
             if any(c[9] > 0 for c in pybullet.getContactPoints(body, self.gripper.body, physicsClientId=client)):

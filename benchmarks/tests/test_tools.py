@@ -1,0 +1,61 @@
+"""The tools suite at a tiny size, and both tool tasks on the virtual cell."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import gymnasium as gym
+import imageio_ffmpeg
+import joblib
+import pytest
+
+from twincell.agents.tasks import evaluate
+from twincell.benchmarks import tools, tools_checks, tools_report
+from twincell.benchmarks.report import Media
+from twincell.benchmarks.suites import run_suite
+from twincell.benchmarks.tools_cell import episodes_on
+from twincell.real_robot.virtual.layout import Layout
+
+
+def test_the_suite_reports_every_method_and_resumes(monkeypatch, tmp_path):
+    for module, name, value in (
+        (tools, "EPISODES", 2),
+        (tools, "CHECK_EPISODES", 1),
+        (tools_checks, "_WARM_UP", 1),
+        (tools_checks, "memory", lambda *_, **__: {"resets": 1, "growth_bytes": 0}),
+        (tools_report, "_SHOWN", 2),
+        (tools_report, "film", lambda *_: Media("data:video/mp4;base64,", "A clip")),
+    ):
+        monkeypatch.setattr(module, name, value)
+    with joblib.parallel_config("sequential"):
+        run_suite("tools", tmp_path)
+        monkeypatch.setattr(tools, "evaluate", pytest.fail)
+        run_suite("tools", tmp_path)
+    results, page = json.loads((tmp_path / "results.json").read_text()), (tmp_path / "report.html").read_text()
+    for task in (results["ToolSweep-v0"], results["ToolHammer-v0"]):
+        assert task["search"]["successes"] == 2 and task["random"]["successes"] == 0
+        assert sum(group["episodes"] for group in task["shipped"]["layouts"].values()) == 2
+    assert page.count("<img") == 1 and page.count("<video") == 4
+
+
+def test_memory_stays_flat():
+    # The same rate as 50 MB over 2,000 resets.
+    assert tools_checks.memory("ToolSweep-v0", 200)["growth_bytes"] < 5e6
+
+
+def test_another_depth_changes_the_depth_alone():
+    env = gym.make("ToolSweep-v0")
+    true, shown = env.reset(seed=0)[0], tools_checks.AnotherDepth(env).reset(seed=0)[0]
+    assert (true["target"] == shown["target"]).all() and abs(true["depth"] - shown["depth"]).max() > 0.015
+
+
+def test_a_clip_shows_the_motion_within_steps(tmp_path):
+    list(evaluate("ToolSweep-v0", episodes=1, video=tmp_path / "clip.mp4"))
+    assert 15 < imageio_ffmpeg.count_frames_and_secs(tmp_path / "clip.mp4")[0] < 50
+
+
+def test_both_tasks_are_solved_on_the_virtual_cell():
+    # Side by side, since each is mostly waiting.
+    with ThreadPoolExecutor() as pool:
+        runs = pool.map(lambda env: list(episodes_on(Layout(env=env, seed=1), 1)), ["ToolSweep-v0", "ToolHammer-v0"])
+    for ((sensed, true, room),) in runs:
+        assert (sensed, true) == (None, None) and room > 0

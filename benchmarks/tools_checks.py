@@ -1,0 +1,94 @@
+"""What the tools suite measures beside success rates."""
+
+import multiprocessing
+import resource
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from twincell.agents import load_policy
+from twincell.agents.evaluation import Episode, play
+from twincell.agents.shipped import shipped_file
+from twincell.encoders import storage
+from twincell.envs.task import Observation
+from twincell.envs.tools.simulation import SimulatedToolCell
+
+_WARM_UP = 5  # episodes that compile and load things before anything is measured
+
+
+class AnotherDepth(gym.ObservationWrapper[Observation, np.ndarray, Observation]):
+    """Shows the depth map of another episode. The target and the grasp stay true."""
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        self._depth = self.env.reset(seed=None if seed is None else seed + 10**6)[0]["depth"]
+        return super().reset(seed=seed, options=options)
+
+    def observation(self, observation: Observation) -> Observation:
+        return {**observation, "depth": self._depth}
+
+
+def with_another_depth(env_id: str, episodes: int) -> list[Episode]:
+    """The shipped policy's test episodes under `AnotherDepth`."""
+    with closing(gym.make(env_id, split="test")) as env:
+        return list(play(AnotherDepth(env), load_policy(env), range(episodes)))
+
+
+def finer_agreement(env_id: str, episodes: int) -> dict[str, Any]:
+    """How often a quarter of the time step gives the same outcome under the fixed rule, which solves about half."""
+    outcomes = []
+    for fineness in (1, 4):
+        cell = SimulatedToolCell(substeps=fineness * SimulatedToolCell.substeps)
+        with gym.make(env_id, split="test", cell=cell) as env:
+            outcomes.append([episode.success for episode in play(env, load_policy(env, "fixed-rule"), range(episodes))])
+    usual, finer = np.array(outcomes)
+    return {"episodes": episodes, "success_rate": usual.mean(), "agreement": (usual == finer).mean()}
+
+
+def speed(env_id: str, episodes: int) -> dict[str, Any]:
+    """CPU time to plan a grasp, and whole trials a CPU second when the shipped policy's actions are replayed."""
+    with closing(gym.make(env_id, split="test")) as env:
+        policy, plans, actions = load_policy(env), [], []
+        for seed in range(_WARM_UP + episodes):
+            observation, done, taken = env.reset(seed=seed)[0], False, []
+            while not done:
+                start = time.process_time()
+                taken.append(policy.predict(observation)[0])
+                plans += [] if observation["stage"] else [time.process_time() - start]
+                observation, _, done, _, _ = env.step(taken[-1])
+            actions.append(taken)
+        start = time.process_time()
+        for seed in range(_WARM_UP, _WARM_UP + episodes):
+            env.reset(seed=seed)
+            for action in actions[seed]:
+                env.step(action)
+        rate = episodes / (time.process_time() - start)
+    median, slowest = np.percentile(plans[_WARM_UP:], [50, 100]).tolist()
+    return {"episodes": episodes, "trials_per_second": rate, "plan_seconds": median, "slowest_plan_seconds": slowest}
+
+
+def memory(env_id: str, resets: int) -> dict[str, Any]:
+    """How much peak memory grows over many resets."""
+    # In a new process, since an earlier peak would hide any growth.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return {"resets": resets, "growth_bytes": pool.submit(_growth, env_id, resets).result()}
+
+
+def _growth(env_id: str, resets: int) -> int:
+    peaks = []
+    with gym.make(env_id) as env:
+        for count in (_WARM_UP, resets):
+            for seed in range(count):
+                env.reset(seed=seed)
+            peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+    return (peaks[1] - peaks[0]) * (1 if sys.platform == "darwin" else 1024)
+
+
+def training(env_id: str) -> dict[str, Any]:
+    """What the shipped weights record of the run that made them."""
+    job = gym.make(env_id).get_wrapper_attr("job")
+    return storage.load(shipped_file(env_id), f"{job} TOG-Net").description

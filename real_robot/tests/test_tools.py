@@ -1,0 +1,91 @@
+"""The tool tasks' real scene: what the camera makes of a layout, and what the cell file must hold."""
+
+import tomllib
+
+import gymnasium as gym
+import numpy as np
+import pybullet
+import pytest
+
+from twincell.envs import InputError
+from twincell.envs.geometry import D435, invert
+from twincell.envs.tools.simulation import BASE_FROM_MAP
+from twincell.real_robot import Cell
+from twincell.real_robot.cell import edited
+from twincell.real_robot.tool_targets import FINDERS, NotFound, View
+from twincell.real_robot.virtual.layout import Layout
+from twincell.real_robot.virtual.tools import ToolWorld
+
+
+def look(world):
+    world.time += 1.0
+    return View.of(world.capture().depth, D435, invert(BASE_FROM_MAP) @ world.camera_pose, world.scene.edge)
+
+
+def find(job, world):
+    return FINDERS[job](look(world), world.scene.edge)
+
+
+def put_can(world, index, position, orientation=(0, 0, 0, 1)):
+    body = world.scene.target.bodies[index]
+    pybullet.resetBasePositionAndOrientation(body, position, orientation, world.scene.world.client)
+
+
+@pytest.mark.parametrize("job", FINDERS)
+@pytest.mark.parametrize("seed", range(4))
+def test_the_camera_finds_the_target(job, seed):
+    world = ToolWorld(job, "UR5", seed)
+    assert (np.abs(find(job, world).place - world.scene.target.place) < (0.004, 0.004, 0.003, 0.04)).all()
+
+
+@pytest.mark.parametrize(("travel", "failure"), [(0.0, "peg_proud"), (0.016, "peg_proud"), (0.024, None), (0.05, None)])
+@pytest.mark.parametrize("seed", range(2))
+def test_the_camera_measures_the_peg(seed, travel, failure):
+    world = ToolWorld("hammer", "UR5", seed)
+    peg = find("hammer", world)
+    pybullet.resetJointState(world.scene.target.bodies[0], 0, travel, physicsClientId=world.scene.world.client)
+    assert peg.failure(look(world)) == failure
+
+
+def test_the_camera_sees_a_can_that_is_left_standing_or_lying():
+    world = ToolWorld("sweep", "UR5", 0)
+    cans = find("sweep", world)
+    put_can(world, 0, (-0.6, -0.5, -0.7))
+    assert cans.failure(look(world)) == "can_left"
+    with pytest.raises(NotFound, match="1 upright cans"):
+        find("sweep", world)
+    put_can(world, 1, (-0.44, -0.3, 0.033), (0.7071, 0, 0, 0.7071))
+    assert cans.failure(look(world)) == "can_left"
+    put_can(world, 1, (-0.6, -0.4, -0.7))
+    assert cans.failure(look(world)) is None
+    with pytest.raises(NotFound, match="no peg"):
+        find("hammer", world)
+
+
+READY = {
+    "camera": {"mount": "fixed"},
+    "limits": {"force": 120.0},
+    "tools": {"area": [0.0, -0.5, 3.14], "park": [0.25, -0.35, 0.25]},
+}
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"tools": None}, r"no \[tools\]"),
+        ({"camera": {"mount": "wrist"}}, "camera.mount"),
+        ({"camera": {"mount": "fixed", "pose": None}}, "camera.pose"),
+        ({"gripper": {"kind": "none"}}, "gripper.kind"),
+        ({"limits": {"force": 60.0}}, "limits.force, 60, must be at least 100"),
+        ({"tools": {"area": [0.0, -0.5, 3.14], "park": [0.5, -0.35, 0.25]}}, "tools.park"),
+    ],
+)
+def test_a_cell_that_cannot_do_the_task_is_refused_before_connecting(filled_in, changes, message):
+    text = edited(filled_in, {name: values for name, values in {**READY, **changes}.items() if values})
+    with pytest.raises(InputError, match=message):
+        gym.make("ToolSweep-v0", cell=Cell.model_validate(tomllib.loads(text))).reset()
+
+
+def test_a_virtual_cell_with_the_wrong_equipment_is_refused():
+    with pytest.raises(InputError, match="--camera fixed"):
+        Layout(env="ToolHammer-v0", camera="wrist")
