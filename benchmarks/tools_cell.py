@@ -22,7 +22,7 @@ _PER_CELL = 10  # episodes, after which a new cell has its camera elsewhere
 
 
 class Outcome(NamedTuple):
-    """An episode's failure as the cell sensed it and as it truly was, and the tool's least room to the workspace (m)."""
+    """An episode's failure, as sensed and in truth; and the tool's least distance to the workspace's walls (m)."""
 
     sensed: str | None
     true: str | None

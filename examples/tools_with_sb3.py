@@ -22,7 +22,6 @@ env = make_vec_env(f"twincell.envs:{arguments.env}", seed=0, env_kwargs={"image_
 options = {"features_extractor_class": ToolExtractor, "log_std_init": -1.5}
 model = PPO("MultiInputPolicy", env, n_steps=min(512, max(64, arguments.steps)), policy_kwargs=options, seed=0)
 model.learn(arguments.steps)
+solved, count = sum(model.ep_success_buffer), len(model.ep_info_buffer)
 held = sum(episode["l"] == 2 for episode in model.ep_info_buffer)
-print(
-    f"Solved {sum(model.ep_success_buffer)} of the last {len(model.ep_info_buffer)} training episodes; {held} grasps held."
-)
+print(f"Solved {solved} of the last {count} training episodes; {held} grasps held.")
