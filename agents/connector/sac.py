@@ -58,8 +58,8 @@ class Learner:
         )
         self._sac.set_logger(Logger(None, []))
         actor, critic = self._sac.actor, self._sac.critic
-        assert isinstance(actor.log_std, nn.Linear)
-        self.actor = Actor(encoder, actor.latent_pi, actor.mu, actor.log_std)
+        log_std: Any = actor.log_std  # a layer, though SB3 types it as the parameter that gSDE would use
+        self.actor = Actor(encoder, actor.latent_pi, actor.mu, log_std)
         self._networks = nn.ModuleDict({"sac": self._sac.policy, "encoder": encoder})
         self._optimizers = [actor.optimizer, critic.optimizer]
         if not recipe.pretrained:
