@@ -12,9 +12,10 @@ import imageio_ffmpeg
 from twincell.envs import checks
 from twincell.envs.files import refuse_existing, write_file
 
+_OWN_PALETTE = "split[a][b];[a]palettegen[p];[b][p]paletteuse=dither=none"
 _FORMATS: dict[str, dict[str, Any]] = {
     ".mp4": {"codec": "libx264", "quality": 6},
-    ".gif": {"codec": "gif", "pix_fmt_out": "rgb8"},
+    ".gif": {"codec": "gif", "pix_fmt_out": "pal8", "output_params": ["-vf", _OWN_PALETTE]},
 }
 
 
