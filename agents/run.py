@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
@@ -18,6 +19,7 @@ from twincell.envs.files import write_file
 
 POLICY_FILE = "policy.safetensors"
 _CONFIG_FILE, _LOCK_FILE = "run.json", ".lock"
+_CHANGEABLE = ("episodes", "encoders")  # a run may be made longer, and a folder that it copied from may move
 
 Row = dict[str, float]
 T = TypeVar("T")
@@ -33,6 +35,11 @@ class Run:
     def track(self, items: Iterable[T], label: str, total: int, done: int = 0) -> Iterable[T]:
         """Shows a progress bar while `items` are consumed, if bars are on."""
         return track(items, label, total, done) if self._progress else items
+
+    def say(self, text: str) -> None:
+        """Prints a remark beside the progress bars, if they are on."""
+        if self._progress:
+            print(text, file=sys.stderr)
 
     def record(self, table: str, rows: Sequence[Row]) -> None:
         """Rewrites `<table>.csv`, and sends its newest row to wandb if that is on."""
@@ -72,10 +79,9 @@ def open_run(folder: Path, config: Mapping[str, Any], *, progress: bool = True, 
             raise InputError(f"cannot write in {folder}: {error.strerror}") from None
         wanted = json.loads(json.dumps(config))
         if path.exists():
-            _check_same(folder, wanted)
-        else:
-            header = {"format": storage.FORMAT, "twincell": version("twincell")}
-            write_file(path, json.dumps({**header, "config": wanted}, indent=2).encode())
+            _check_same(folder, {key: value for key, value in wanted.items() if key not in _CHANGEABLE})
+        header = {"format": storage.FORMAT, "twincell": version("twincell")}
+        write_file(path, json.dumps({**header, "config": wanted}, indent=2).encode(), overwrite=True)
         logger = None
         if client:
             try:

@@ -76,12 +76,16 @@ def evaluate(
     split: str = "test",
     cell: object = None,
     video: Path | None = None,
+    **keywords: Any,
 ) -> Iterator[Episode]:
-    """Plays `load_policy`'s policy for `source` on consecutive seeds, with the time limit that it needs."""
+    """Plays `load_policy`'s policy for `source` on consecutive seeds, with the time limit that it needs.
+
+    Further `keywords`, such as `connector`, go to the env.
+    """
     _agents(env_id)
     checks.whole_number("episodes", episodes, 1, 10**6)
     checks.whole_number("seed", seed, 0, 2**32 - 1)
-    make = partial(gym.make, env_id, split=split, cell=cell, render_mode="rgb_array")
+    make = partial(gym.make, env_id, split=split, cell=cell, render_mode="rgb_array", **keywords)
     policy = load_policy(make(), source)
     with (
         make(max_episode_steps=policy.max_steps) as env,
@@ -101,6 +105,7 @@ def train(
     workers: int | None = None,
     progress: bool = True,
     wandb: bool = False,
+    **keywords: Any,
 ) -> None:
     """Trains a policy in the folder `out`, or resumes the run that the same call started there.
 
@@ -114,6 +119,7 @@ def train(
         workers: Processes that collect data in simulation; by default one a core.
         progress: Whether to show progress bars.
         wandb: Whether to log to Weights & Biases as well.
+        keywords: For the env, such as `connector`.
     """
     agents = _agents(env_id)
     checks.choice("method", method, agents.methods)
@@ -121,7 +127,11 @@ def train(
     workers = checks.whole_number("workers", joblib.cpu_count() if workers is None else workers, 1, 1024)
     recipe = _changed(agents.methods[method], {**(agents.on_a_robot if cell else {}), **(settings or {})})
     config = {"env": env_id, "method": method, "seed": seed, "on_a_robot": bool(cell), **recipe.model_dump()}
-    with gym.make(env_id, cell=cell) as env, open_run(Path(out), config, progress=progress, wandb=wandb) as run:
+    config["keywords"] = keywords or None
+    with (
+        gym.make(env_id, cell=cell, **keywords) as env,
+        open_run(Path(out), config, progress=progress, wandb=wandb) as run,
+    ):
         agents.train(run, env, recipe, seed, None if cell else workers)
 
 

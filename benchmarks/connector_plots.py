@@ -1,6 +1,7 @@
 """The connector paper's plots."""
 
 from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -29,14 +30,19 @@ def rewards(runs: Runs) -> Media:
     figure = _figure(3.4)
     axes = figure.subplots()
     for color, (method, seeds) in enumerate(runs.items()):
-        length = min(len(run["rewards"]) for run in seeds)
-        curves, episodes = np.array([run["rewards"][:length] for run in seeds]), np.arange(1, length + 1)
-        axes.plot(episodes, curves.mean(0), f"C{color}", label=method)
-        axes.fill_between(episodes, curves.min(0), curves.max(0), color=f"C{color}", alpha=0.15, linewidth=0)
+        curves = np.array(list(zip_longest(*(run["rewards"] for run in seeds), fillvalue=np.nan)))
+        episodes = np.arange(1, len(curves) + 1)
+        axes.plot(episodes, np.nanmean(curves, 1), f"C{color}", label=method)
+        axes.fill_between(
+            episodes, np.nanmin(curves, 1), np.nanmax(curves, 1), color=f"C{color}", alpha=0.15, linewidth=0
+        )
     axes.set(xlabel="Episode", ylabel="Reward")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.legend(loc="lower right")
-    return plot(figure, "Reward of each training episode, exploration included: the mean and range over seeds.")
+    return plot(
+        figure,
+        "Reward of each training episode, exploration included: the mean and range over the seeds still training.",
+    )
 
 
 def latents(runs: Runs) -> Media:

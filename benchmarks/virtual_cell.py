@@ -74,7 +74,7 @@ def policy() -> None:
     print(f"{successes} of {len(steps)} episodes seated (95% interval {low:.1%} to {high:.1%})")
     print(f"{np.mean(steps):.1f} steps an episode; the greatest force was {max(forces):.1f} N")
     print(f"a search step takes {np.median(searches):.3f} s and a reset {np.median(resets):.2f} s (medians)")
-    print(f"the virtual clock ran at {min(paces):.3f} of real time in the slowest cell")
+    print(f"the virtual clock ran at {np.mean(paces):.3f} of real time, and {min(paces):.3f} in the slowest cell")
 
 
 def faults() -> None:

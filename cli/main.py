@@ -9,6 +9,8 @@ import typer
 from twincell.benchmarks.command import run_command
 from twincell.benchmarks.run import benchmark
 from twincell.cli import cell as cell_commands
+from twincell.envs.errors import InputError
+from twincell.envs.registration import CONNECTOR_SEARCH
 
 app = typer.Typer(
     help="Train and evaluate manipulation policies, in simulation or on a UR5.",
@@ -19,6 +21,9 @@ app = typer.Typer(
 
 EnvArgument = Annotated[str, typer.Argument(metavar="ENV", help="The task, such as ConnectorSearch-v0.")]
 CellOption = Annotated[Path | None, typer.Option(metavar="FILE", help="Use this real or virtual cell.")]
+ConnectorOption = Annotated[
+    str | None, typer.Option(metavar="SPEC", help="Another plug, in metres: width=0.012,height=0.0045[,clearance=...].")
+]
 
 
 @app.command()
@@ -28,6 +33,7 @@ def train(
     method: Annotated[str, typer.Option(help="default, afe or end-to-end.")] = "default",
     seed: Annotated[int, typer.Option(help="In simulation it fixes the result.")] = 0,
     cell: CellOption = None,
+    connector: ConnectorOption = None,
     settings: Annotated[
         list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Change the recipe; may be repeated.")
     ] = None,
@@ -38,7 +44,16 @@ def train(
     from twincell import agents
 
     changes = {name.strip(): value for name, _, value in (setting.partition("=") for setting in settings or [])}
-    agents.train(env, out, method=method, seed=seed, settings=changes, cell=_load(cell), workers=workers, wandb=wandb)
+    agents.train(
+        env,
+        out,
+        method=method,
+        seed=seed,
+        settings=changes,
+        workers=workers,
+        wandb=wandb,
+        **_keywords(env, cell, connector),
+    )
     print(f"Trained. To evaluate it, pass `--policy {out}` to `twincell eval {env}`.")
 
 
@@ -50,6 +65,7 @@ def evaluate(
     seed: Annotated[int, typer.Option(help="Of the first episode.")] = 0,
     split: Annotated[str, typer.Option(help="test, or validation for tuning.")] = "test",
     cell: CellOption = None,
+    connector: ConnectorOption = None,
     video: Annotated[Path | None, typer.Option(metavar="FILE", help="Film it, as MP4 or GIF.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON alone.")] = False,
 ) -> None:
@@ -57,7 +73,9 @@ def evaluate(
     from twincell.agents import evaluation, progress, tasks
 
     played: list[evaluation.Episode] = []
-    stream = tasks.evaluate(env, policy, episodes=episodes, seed=seed, split=split, cell=_load(cell), video=video)
+    stream = tasks.evaluate(
+        env, policy, episodes=episodes, seed=seed, split=split, video=video, **_keywords(env, cell, connector)
+    )
     try:
         for episode in progress.track(stream, "Evaluating", episodes):
             played.append(episode)
@@ -72,12 +90,22 @@ app.command()(benchmark)
 app.add_typer(cell_commands.app, name="cell")
 
 
-def _load(path: Path | None) -> Any:
-    if path is None:
-        return None
-    from twincell.real_robot import load_cell
+def _keywords(env: str, cell: Path | None, connector: str | None) -> dict[str, Any]:
+    """The env's keywords for the options that were given."""
+    keywords: dict[str, Any] = {}
+    if cell is not None:
+        from twincell.real_robot import load_cell
 
-    return load_cell(path)
+        keywords["cell"] = load_cell(cell)
+    if connector is not None:
+        if env != CONNECTOR_SEARCH:
+            raise InputError(f"--connector is for {CONNECTOR_SEARCH}, not {env}")
+        pairs = (part.partition("=") for part in connector.split(","))
+        try:
+            keywords["connector"] = {name.strip(): float(value) for name, _, value in pairs}
+        except ValueError:
+            raise InputError(f"--connector must look like width=0.012,height=0.0045, not {connector!r}") from None
+    return keywords
 
 
 def main() -> None:

@@ -54,6 +54,6 @@ class RegionDecoder(nn.Module):
         masks = claims[:, 0].softmax(0).transpose(0, 1)
         # The error is least at these colours, so their own gradient would add nothing.
         with torch.no_grad():
-            overlaps = masks @ masks.mT + 0.01 * torch.eye(masks.shape[1], device=masks.device)
+            overlaps = masks @ masks.mT + 0.01 * torch.eye(masks.shape[1])
             colors: Tensor = torch.linalg.solve(overlaps, masks @ target.flatten(2).mT)
         return (colors.mT @ masks).unflatten(2, (_SIZE, _SIZE))  # type: ignore[no-any-return,no-untyped-call]

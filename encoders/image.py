@@ -25,7 +25,7 @@ def _to_outlines(images: Tensor) -> Tensor:
     """Takes a batch of colour images to their outlines, 3 × `SIZE` × `SIZE`."""
     if images.dtype != torch.uint8 or images.shape[1:3] != (SIZE, SIZE):
         images = (255 * to_planes(images)).clamp(0, 255).round().byte().permute(0, 2, 3, 1)
-    return torch.from_numpy(outlines(images.contiguous().cpu().numpy())).to(images.device).permute(0, 3, 1, 2)
+    return torch.from_numpy(outlines(images.contiguous().numpy())).permute(0, 3, 1, 2)
 
 
 class _Convolution(nn.Module):

@@ -39,7 +39,7 @@ def fit(
     batch: int = 32,
     decoded: int = 32,
 ) -> Iterator[Metrics]:
-    """Trains in place, from torch's global random stream, on a GPU if there is one.
+    """Trains in place, from torch's global random stream.
 
     Args:
         vae: What to train.
@@ -52,10 +52,9 @@ def fit(
     Yields:
         Every `REPORT_EVERY` steps, the mean losses and the standard deviation of the sampled latents.
     """
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     data = torch.from_numpy(samples)
     vae.calibrate(data[torch.randint(len(data), (256,))])
-    vae.to(device).train().requires_grad_(True)
+    vae.train().requires_grad_(True)
 
     optimizers = make_optimizers(vae, 3e-3)
     schedules = [
@@ -66,7 +65,7 @@ def fit(
     recent: list[list[float]] = []
     for step in range(1, steps + 1):
         chosen = torch.randint(len(data), (batch,))
-        inputs = data[chosen].to(device)
+        inputs = data[chosen]
         mean, log_variance = vae.posterior(inputs)
         latents = mean + torch.randn_like(mean) * (log_variance / 2).exp()
         losses = {
@@ -74,7 +73,7 @@ def fit(
             "divergence": (mean.square() + log_variance.exp() - 1 - log_variance).sum(1).mean() / 2,
         }
         if labels is not None:
-            wanted = torch.from_numpy(labels)[chosen].to(device)
+            wanted = torch.from_numpy(labels)[chosen]
             losses["label"] = _LABEL_WEIGHT * functional.smooth_l1_loss(mean[:, : wanted.shape[1]], wanted, beta=0.02)
         vae.zero_grad()
         torch.autograd.backward(list(losses.values()))
@@ -86,7 +85,7 @@ def fit(
         if step % REPORT_EVERY == 0 or step == steps:
             yield {"step": step, **dict(zip([*losses, "latent_std"], np.mean(recent, 0).tolist(), strict=True))}
             recent.clear()
-    vae.cpu().eval().requires_grad_(False)
+    vae.eval().requires_grad_(False)
 
 
 @one_thread()

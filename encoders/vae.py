@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from twincell.encoders import storage
+from twincell.envs.files import refuse_existing
 
 Source = str | os.PathLike[str]
 SHIPPED = Path(__file__).parent / "weights"
@@ -40,7 +41,8 @@ class VAE(nn.Module):
         return mean, log_variance.clamp(-14.0, 4.0)
 
     def save(self, path: Source) -> None:
-        """Writes a safetensors file."""
+        """Writes a new safetensors file."""
+        refuse_existing(Path(path))
         storage.save(Path(path), f"{self.kind} encoder", storage.weights_of(self), self.settings)
 
     @classmethod

@@ -24,7 +24,7 @@ env = make_vec_env(
 )
 policy, options = "MlpPolicy", {}
 if arguments.raw:
-    policy, options = "MultiInputPolicy", {"features_extractor_class": AssemblyExtractor, "normalize_images": False}
+    policy, options = "MultiInputPolicy", {"features_extractor_class": AssemblyExtractor}
 model = PPO(policy, env, learning_rate=1e-3, n_steps=128, gamma=0.9, policy_kwargs=options, seed=0)
 model.learn(arguments.steps)
 print(f"Solved {sum(model.ep_success_buffer)} of the last {len(model.ep_success_buffer)} training episodes.")

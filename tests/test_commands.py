@@ -53,6 +53,20 @@ def test_eval_prints_json_alone_and_films_every_frame(tmp_path):
     assert list(video.parent.iterdir()) == [video]
 
 
+def test_a_video_that_could_not_be_finished_is_an_error(tmp_path):
+    limited = ["bash", "-c", 'ulimit -f 8; exec "$@"', "-", TWINCELL, "eval", ID, "--episodes", "1", "--video", "a.mp4"]
+    result = subprocess.run(limited, capture_output=True, text=True, cwd=tmp_path, timeout=300)
+    assert result.returncode == 1 and "could not finish the video" in result.stderr and not list(tmp_path.iterdir())
+
+
+def test_eval_takes_another_connector(twincell, capsys):
+    # With this much clearance, every start is already over the hole.
+    assert not twincell(
+        f"eval {ID} --policy random --episodes 5 --json --connector width=.005,height=.005,clearance=.002"
+    )
+    assert json.loads(capsys.readouterr().out)["mean_steps"] == 1
+
+
 def test_eval_reports_the_episodes_that_ended_before_ctrl_c(twincell, monkeypatch, capsys):
     reset = ConnectorSearchEnv.reset
 
@@ -77,6 +91,8 @@ def test_eval_reports_the_episodes_that_ended_before_ctrl_c(twincell, monkeypatc
         (f"eval {ID} --video clip.txt", "'.mp4'"),
         (f"eval {ID} --video taken.mp4", "already exists"),
         (f"eval {ID} --cell absent.toml", "absent.toml"),
+        (f"eval {ID} --connector usb", "must look like"),
+        (f"train {ID} --out run --connector width=12,height=4.5", "width must be from"),
         (f"train {ID}", "--out"),
         (f"train {ID} --out run --method sac", "'afe'"),
         (f"train {ID} --out run --set episodes", "episodes = ''"),

@@ -12,6 +12,7 @@ from torch import Tensor
 from twincell.agents.connector.actor import make_encoder
 from twincell.encoders.features import AssemblyEncoder
 from twincell.encoders.training import make_optimizers
+from twincell.envs.errors import InputError
 
 _SHIFT = 3  # pixels
 
@@ -25,15 +26,18 @@ def trainable_encoder(image_latents: int, series_latents: int) -> AssemblyEncode
 
 
 class AssemblyExtractor(BaseFeaturesExtractor):
-    """The paper's two encoders as an SB3 features extractor. Use it with `normalize_images=False`."""
+    """The paper's two encoders as an SB3 features extractor."""
 
     def __init__(self, observation_space: gym.spaces.Dict, image_latents: int = 8, series_latents: int = 4) -> None:
         super().__init__(observation_space, image_latents + series_latents)
         self.encoder = trainable_encoder(image_latents, series_latents)
 
     def forward(self, observations: dict[str, Tensor]) -> Tensor:
-        # SB3 moves an image's channels to the front and makes it float.
-        features: Tensor = self.encoder({**observations, "image": observations["image"].permute(0, 2, 3, 1).byte()})
+        # SB3 moves an image's channels to the front and scales it to 1.
+        image = observations["image"].permute(0, 2, 3, 1)
+        if image.max() > 1:
+            raise InputError("AssemblyExtractor takes images scaled to 1; leave SB3's normalize_images on")
+        features: Tensor = self.encoder({**observations, "image": image})
         return features
 
 

@@ -14,12 +14,13 @@ import numpy as np
 import torch
 
 from twincell.agents.connector.recipes import Recipe
-from twincell.agents.run import Row, Run
+from twincell.agents.run import Row, Run, read_config
 from twincell.encoders import ImageVAE, SeriesVAE, collection, storage
 from twincell.encoders.features import AssemblyEncoder
 from twincell.encoders.storage import Arrays
 from twincell.encoders.training import REPORT_EVERY, fit
 from twincell.encoders.vae import VAE
+from twincell.envs.errors import InputError
 from twincell.envs.files import write_file
 
 Env = gym.Env[Any, Any]
@@ -68,10 +69,20 @@ def pretrain(run: Run, env: Env, recipe: Recipe, seed: int, workers: int | None)
 
 def _copy_encoders(source: Path, run: Run, recipe: Recipe) -> None:
     """Copies the encoders that the recipe uses, with the tables that say what they cost."""
-    for kind, data in {"image": "images", "series": "assemblies"}.items():
-        if getattr(recipe, f"{kind}_latents") and not (run.folder / f"{kind}.safetensors").exists():
-            for name in (f"{data}.csv", f"{kind}.csv", f"{kind}.safetensors"):
-                write_file(run.folder / name, (source / name).read_bytes(), overwrite=True)
+    for kind, data, shared in [("image", "images", ["offset_loss"]), ("series", "assemblies", [])]:
+        original, copy = (folder / f"{kind}.safetensors" for folder in (source, run.folder))
+        if not getattr(recipe, f"{kind}_latents") or (copy.exists() and not original.exists()):
+            continue
+        config = read_config(source)
+        for name in ("pretrained", f"{kind}_latents", *shared):
+            if config.get(name) != getattr(recipe, name):
+                raise InputError(f"the encoders of {source} have {name} = {config.get(name)!r}; use its method")
+        if not original.exists():
+            raise InputError(f"{source} has no {kind} encoder yet; finish that run first")
+        if copy.exists() and copy.read_bytes() != original.read_bytes():
+            raise InputError(f"{run.folder} began with other encoders than those of {source}; choose another folder")
+        for name in (f"{data}.csv", f"{kind}.csv", original.name):
+            write_file(run.folder / name, (source / name).read_bytes(), overwrite=True)
 
 
 def _collect(run: Run, name: str, job: Job, count: int, per_shard: int, env: Env, workers: int | None) -> Arrays:

@@ -1,11 +1,12 @@
 """The ways to train a connector policy. `docs/agents.md` says how each was tuned."""
 
-from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
 
-from twincell.agents.run import read_config
+_Rate = Annotated[float, Field(gt=0, le=0.02)]
+_Size = Annotated[int, Field(gt=0, le=2048)]
+_Latents = Annotated[int, Field(ge=0, le=64)]
 
 
 class Recipe(BaseModel):
@@ -43,20 +44,20 @@ class Recipe(BaseModel):
     images_per_visit: Annotated[int, Field(gt=0, le=50)] = 2
     assemblies: Annotated[int, Field(gt=0, le=10_000)] = 100
     offset_loss: bool = True
-    image_latents: NonNegativeInt = 2
-    series_latents: NonNegativeInt = 4
+    image_latents: _Latents = 2
+    series_latents: _Latents = 4
     image_steps: PositiveInt = 1500
     series_steps: PositiveInt = 300
     episodes: Annotated[int, Field(gt=0, le=5000)] = 20
     after_convergence: NonNegativeInt | None = None
     random_episodes: NonNegativeInt = 2
     updates: PositiveInt = 100
-    batch: PositiveInt = 128
-    learning_rate: PositiveFloat = 2e-3
+    batch: _Size = 128
+    learning_rate: _Rate = 2e-3
     gamma: Annotated[float, Field(ge=0, lt=1)] = 0.9
-    entropy: PositiveFloat = 0.05
-    width: PositiveInt = 64
-    encoder_rate: PositiveFloat = 1e-3
+    entropy: Annotated[float, Field(gt=0, le=10)] = 0.05
+    width: _Size = 64
+    encoder_rate: _Rate = 1e-3
     mirror: bool = True
 
     @model_validator(mode="after")
@@ -65,12 +66,8 @@ class Recipe(BaseModel):
             raise ValueError("image_latents and series_latents cannot both be 0")
         if self.offset_loss and not (self.pretrained and self.image_latents in (0, 2)):
             raise ValueError("offset_loss needs pretrained encoders and image_latents = 2")
-        if self.encoders:
-            source = read_config(Path(self.encoders))
-            needed = ["image_latents", "offset_loss"] if self.image_latents else []
-            for name in ["pretrained", *needed, *(["series_latents"] if self.series_latents else [])]:
-                if source.get(name) != getattr(self, name):
-                    raise ValueError(f"the encoders of {self.encoders} have {name} = {source.get(name)!r}")
+        if self.encoders and not self.pretrained:
+            raise ValueError("encoders can be copied only for a method with pretrained ones")
         if self.mirror and not self.offset_loss:
             raise ValueError("mirror needs offset_loss, which says how the image's latents look in a mirror")
         return self

@@ -34,6 +34,7 @@ def train(run: Run, env: gym.Env[Any, Any], recipe: Recipe, seed: int, workers: 
         arrays, description = storage.load(checkpoint, "checkpoint")
         learner.restore(arrays)
         rows = description["metrics"]
+        learner.actor.save(run.folder / POLICY_FILE)
         for number in range(1, len(rows) + 1):
             learner.remember(storage.load(_episode_file(run, number), "episode").arrays)
 
@@ -58,6 +59,8 @@ def train(run: Run, env: gym.Env[Any, Any], recipe: Recipe, seed: int, workers: 
             learner.actor.save(run.folder / POLICY_FILE)
             run.record("metrics", rows)
             storage.save(checkpoint, "checkpoint", learner.state(), {"metrics": rows})
+    if workers and not rows[-1]["converged"]:
+        run.say(f"The policy has not converged in {len(rows)} episodes. To go on, raise the setting `episodes`.")
 
 
 def has_converged(env: gym.Env[Any, Any], policy: Policy) -> bool:

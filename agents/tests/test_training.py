@@ -4,8 +4,9 @@ import json
 
 import gymnasium as gym
 import pytest
+from stable_baselines3 import PPO
 
-from twincell.agents import train
+from twincell.agents import AssemblyExtractor, train
 from twincell.agents.connector.sac import Learner
 from twincell.agents.evaluation import summarize
 from twincell.agents.run import open_run, read_table
@@ -70,6 +71,27 @@ def test_a_runs_encoders_serve_the_wrapper_and_another_run(tmp_path, unvalidated
     assert not (tmp_path / "b/data").exists()
     with pytest.raises(InputError, match="have offset_loss = True"):
         tiny(tmp_path / "c", "afe", encoders=str(tmp_path / "a"))
+    with pytest.raises(InputError, match="nowhere is not a run folder"):
+        tiny(tmp_path / "d", encoders="nowhere")
+    (tmp_path / "a").rename(tmp_path / "moved")
+    tiny(tmp_path / "b", episodes=2, encoders=str(tmp_path / "a"), series_latents=0)
+    assert len(read_table(tmp_path / "b", "metrics")) == 2
+
+
+def test_the_same_command_mends_a_damaged_policy(tmp_path, unvalidated):
+    tiny(tmp_path, episodes=1)
+    whole = (tmp_path / "policy.safetensors").read_bytes()
+    (tmp_path / "policy.safetensors").write_bytes(whole[:100])
+    tiny(tmp_path, episodes=1)
+    assert (tmp_path / "policy.safetensors").read_bytes() == whole
+
+
+def test_the_extractor_sees_the_raw_image_under_stock_settings():
+    env = gym.make(ID)
+    observation = env.reset(seed=0)[0]
+    policy = PPO("MultiInputPolicy", env, policy_kwargs={"features_extractor_class": AssemblyExtractor}).policy
+    features = policy.extract_features(policy.obs_to_tensor(observation)[0])[0].detach().numpy()
+    assert features == pytest.approx(policy.features_extractor.encoder.encode(observation), abs=1e-5)
 
 
 def test_a_folder_holds_one_run_and_one_process(tmp_path):
@@ -96,7 +118,8 @@ def test_a_folder_holds_one_run_and_one_process(tmp_path):
         ({"episodes": 10**9}, "episodes = 1000000000"),
         ({"image_latents": 0, "series_latents": 0}, "cannot both be 0"),
         ({"offset_loss": False}, "mirror needs offset_loss"),
-        ({"encoders": "nowhere"}, "nowhere is not a run folder"),
+        ({"learning_rate": 1e6}, "learning_rate = 1000000"),
+        ({"width": 10**6}, "width = 1000000"),
     ],
 )
 def test_bad_settings_are_refused_before_anything_is_written(settings, message, tmp_path):

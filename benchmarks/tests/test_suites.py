@@ -8,7 +8,7 @@ import joblib
 import numpy as np
 import pytest
 
-from twincell.benchmarks import connector, quick, speed
+from twincell.benchmarks import connector, connector_report, quick, speed
 from twincell.benchmarks.connector_report import to_converge
 from twincell.benchmarks.connector_runs import AnotherImage
 from twincell.benchmarks.report import Media, Section, Table, render
@@ -27,7 +27,7 @@ def small(monkeypatch, tmp_path):
             monkeypatch.setattr(module, name, value)
     monkeypatch.setattr("twincell.agents.connector.training.has_converged", lambda env, policy: False)
     # Each of these has a test of its own.
-    rates = {"steps_per_second": 1.0, "ratio": None}
+    rates = {"steps_per_second": 1.0, "ratio": None, "peer_problem": "it is not installed"}
     monkeypatch.setattr(speed, "compare", lambda *_, **__: rates)
     for module in ("quick", "connector_report"):
         monkeypatch.setattr(f"twincell.benchmarks.{module}.film", lambda *_: Media("data:video/mp4;base64,", "A clip"))
@@ -66,6 +66,16 @@ def test_runs_that_never_converge_make_a_median_a_bound():
     assert to_converge(runs(5, 9, 7, -1, -1), "cost") == (5, True)
 
 
+def test_the_report_sets_each_method_against_end_to_end():
+    def run(seconds, encoders):
+        costs = {"rl_steps": 9, "rl_seconds": seconds, "encoder_env_calls": 0, "encoder_seconds": encoders}
+        return [{"converged": True, "rl_episodes": 2, "rewards": [-9, -9, 1, 3], **costs}]
+
+    runs = {"default": run(2, 48), "end-to-end": run(100, 0)}
+    assert connector_report._time(runs).rows[0] == ("default", "9", "2.0", "50.0×", "9", "50", "2.0×")
+    assert connector_report._reward_spread(runs).rows[0] == ("default", "2", "2.00", "1.00", "1.00", "3.00")
+
+
 def test_another_image_changes_the_image_alone():
     plain = gym.make("ConnectorSearch-v0")
     fooled = AnotherImage(gym.make("ConnectorSearch-v0"), gym.make("ConnectorSearch-v0"))
@@ -75,7 +85,7 @@ def test_another_image_changes_the_image_alone():
 
 
 def test_the_timer_runs_and_says_when_the_peer_is_absent(monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(speed, "PEER_PYTHON", tmp_path / "python")
     rates = speed.compare("ConnectorSearch-v0", rounds=1, seconds=0.0)
     assert rates["steps_per_second"] > 0 and rates["ratio"] is None
     assert "scripts/install-peers" in speed.describe(rates)

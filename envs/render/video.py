@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +10,11 @@ import gymnasium as gym
 import imageio_ffmpeg
 
 from twincell.envs import checks
+from twincell.envs.errors import InputError
 from twincell.envs.files import refuse_existing, write_file
 
-_OWN_PALETTE = "split[a][b];[a]palettegen[p];[b][p]paletteuse=dither=none"
+# A palette a frame: one for the whole film would keep every frame in memory.
+_OWN_PALETTE = "split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1:dither=none"
 _FORMATS: dict[str, dict[str, Any]] = {
     ".mp4": {"codec": "libx264", "quality": 6},
     ".gif": {"codec": "gif", "pix_fmt_out": "pal8", "output_params": ["-vf", _OWN_PALETTE]},
@@ -29,17 +31,25 @@ def filming(env: gym.Env[Any, Any], path: Path) -> Iterator[Callable[[], None]]:
     path.parent.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         partial = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=".video", dir=path.parent)), f"v{suffix}")
-        writer = None
+        writer, frames = None, 0
+
+        def publish() -> None:
+            # The writer does not report a failure of ffmpeg's, such as a full disk.
+            with suppress(RuntimeError):
+                if imageio_ffmpeg.count_frames_and_secs(partial.resolve())[0] == frames:
+                    return write_file(path, partial.read_bytes())
+            raise InputError(f"could not finish the video {path}; check that its disk has room")
 
         def add_frame() -> None:
-            nonlocal writer
+            nonlocal writer, frames
             frame: Any = env.render()
             if writer is None:
                 size, fps = frame.shape[1::-1], env.metadata["render_fps"]
                 writer = imageio_ffmpeg.write_frames(partial.resolve(), size, fps=fps, **_FORMATS[suffix])
                 writer.send(None)
-                stack.callback(lambda: write_file(path, partial.read_bytes()))
+                stack.callback(publish)
                 stack.callback(writer.close)
             writer.send(frame.tobytes())
+            frames += 1
 
         yield add_frame
