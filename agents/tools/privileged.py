@@ -1,6 +1,7 @@
 """Baselines that read the true geometry: the best fixed rule, and a search that tries things out first."""
 
 import itertools
+from abc import abstractmethod
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
@@ -53,6 +54,8 @@ RULES = {
 
 
 class _OneEnvPolicy(Policy):
+    """Reads the scene of the env that it was made for."""
+
     def __init__(self, env: gym.Env[Any, Any]) -> None:
         super().__init__(env)
         assert isinstance(env.unwrapped, ToolEnv)
@@ -63,10 +66,11 @@ class _OneEnvPolicy(Policy):
     ) -> tuple[np.ndarray, State]:
         if len(starts) != 1:
             raise InputError("this policy reads the true state of the env that it was loaded for, so it takes no batch")
-        return self._action(true_scene(self._env), batch["depth"][0], grasped=bool(batch["stage"][0, 0]))[None], None
+        return self._action(true_scene(self._env), grasped=bool(batch["stage"][0, 0]))[None], None
 
-    def _action(self, scene: SimToolScene, depth: np.ndarray, *, grasped: bool) -> Array:
-        raise NotImplementedError
+    @abstractmethod
+    def _action(self, scene: SimToolScene, *, grasped: bool) -> Array:
+        """The action for the present stage."""
 
 
 class FixedRule(_OneEnvPolicy):
@@ -76,7 +80,7 @@ class FixedRule(_OneEnvPolicy):
         super().__init__(env)
         self._rule = rule or RULES[self._env.job]
 
-    def _action(self, scene: SimToolScene, depth: np.ndarray, *, grasped: bool) -> Array:
+    def _action(self, scene: SimToolScene, *, grasped: bool) -> Array:
         return self._env.strokes.action(self._rule.stroke) if grasped else GRASPS.action(self._rule.grasp(scene))
 
 
@@ -112,10 +116,11 @@ class Search(_OneEnvPolicy):
 
     def __init__(self, env: gym.Env[Any, Any]) -> None:
         super().__init__(env)
-        self._twin = type(self._env)(image_size=self._shapes["depth"][0], split=self._env.split)
+        keywords = self._env.spec.kwargs if self._env.spec else {}
+        self._twin = type(self._env)(**{**keywords, "render_mode": None})
         self._stroke = np.zeros(4)
 
-    def _action(self, scene: SimToolScene, depth: np.ndarray, *, grasped: bool) -> Array:
+    def _action(self, scene: SimToolScene, *, grasped: bool) -> Array:
         if grasped:
             return self._stroke
         twin, seed, rng = self._twin, self._env.np_random_seed, np.random.default_rng(0)
