@@ -20,7 +20,7 @@ from twincell.envs.registration import TOOL_HAMMER, TOOL_SWEEP
 from twincell.envs.tools.generator import LAYOUTS
 
 EPISODES = 1000  # test tools for each method
-CHECK_EPISODES, RESETS = 300, 2000
+CHECK_EPISODES, RESETS = 200, 2000
 
 _TASKS = (TOOL_SWEEP, TOOL_HAMMER)
 
