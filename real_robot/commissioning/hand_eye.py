@@ -33,12 +33,16 @@ class HandEye(NamedTuple):
 
 
 def spread(base_from_flange: Array) -> float:
-    """How far poses (n × 4 × 4) turn about their second-best axis (rad, RMS).
+    """How far poses (n × 4 × 4) turn about their second-best axis (rad, RMS), whichever fold is left out.
 
     Turns about one axis leave the camera's place along it unknown, however well they fit.
     """
-    turns = Rotation.from_matrix(base_from_flange[:, :3, :3])
-    return float(np.linalg.svd((turns.mean().inv() * turns).as_rotvec(), compute_uv=False)[1] / math.sqrt(len(turns)))
+    spreads = []
+    for fold in range(_FOLDS):
+        turns = Rotation.from_matrix(base_from_flange[np.arange(len(base_from_flange)) % _FOLDS != fold, :3, :3])
+        sizes = np.linalg.svd((turns.mean().inv() * turns).as_rotvec(), compute_uv=False)
+        spreads.append(float(sizes[1]) / math.sqrt(len(turns)))
+    return min(spreads)
 
 
 def solve(base_from_flange: Array, camera_from_board: Array, mount: str, points: Array) -> HandEye:

@@ -56,6 +56,14 @@ def test_poses_that_cannot_settle_it_are_refused(keywords, message):
         solve(*views(np.eye(4), "wrist", np.random.default_rng(0), **keywords), "wrist", CORNERS)
 
 
+def test_poses_whose_spread_rests_on_one_of_them_are_refused():
+    flanges, seen = views(np.eye(4), "wrist", np.random.default_rng(0), tilt=(0, 0, 1))
+    tilt = make_pose(rotation=(0.6, 0, 0))
+    flanges[0], seen[0] = flanges[0] @ tilt, invert(tilt) @ seen[0]
+    with pytest.raises(InputError, match="second axis"):
+        solve(flanges, seen, "wrist", CORNERS)
+
+
 def test_the_wrong_mount_a_misprinted_board_and_a_slip_are_refused():
     flanges, seen = views(make_pose((0.05, 0.05, 0.05)), "wrist", np.random.default_rng(0))
     scaled, slipped = seen.copy(), seen.copy()

@@ -46,14 +46,15 @@ class VirtualWorld:
         self.model, self.camera_mount = model, camera_mount
         self.kinematics = UR5E if model == "UR5e" else UR5
         self.flange_from_tool = parts.FLANGE_FROM_TOOL
-        self.rng = np.random.default_rng(seed)
+        # The sensors' noise is drawn as time passes, so the operator's choices need a stream of their own to repeat.
+        rng, self.rng = np.random.default_rng(seed), np.random.default_rng([seed, 1])
         self.connector = CATALOGUE["power"]
         self.scene = scene = SimulatedCell().open_connector(self.connector, 64)
-        self.seated = scene.arrange(self.rng, np.zeros(2), hover=0.02)
+        self.seated = scene.arrange(rng, np.zeros(2), hover=0.02)
         scene.world.add_body([Box((2.0, 2.0, 0.1), (0.0, 0.0, -0.05))], np.eye(4), friction=0.5)
         scene.world.actuators.append(self._apply_push)
         self.arm, self.gripper = scene.arm, SimGripper(scene.world, self.connector.height)
-        self.camera = StreamingCamera(D435, self._view, self.rng)
+        self.camera = StreamingCamera(D435, self._view, rng)
         on_wrist = self.flange_from_tool @ scene.variation.tool_from_camera
         self.camera_pose = on_wrist if camera_mount == "wrist" else _FIXED_CAMERA
         self.board_pose: Pose | None = None
