@@ -25,8 +25,10 @@ def virtual_cell(path: Path, layout: Layout | None = None) -> Iterator[Desk]:
     """
     refuse_existing(path)
     command = [sys.executable, "-P", "-m", __name__, str(path), json.dumps(vars(layout or Layout()))]
-    # Leaving the block closes its input and waits for it.
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+    # Leaving the block closes its input and waits for it. In its own session, Ctrl-C does not end it under its client,
+    # and Linux gives it a share of the processor apart from this terminal's other jobs, which keeps it in real time.
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, start_new_session=True) as process:
         address = process.stdout.readline().strip() if process.stdout else ""
         if not address:
             raise CellFault("the virtual cell did not start; its error is above")
