@@ -8,6 +8,7 @@ import numpy as np
 
 from twincell.envs import checks
 from twincell.envs.devices import Image
+from twincell.envs.errors import CellFault
 from twincell.envs.geometry import Array
 
 SPLITS = ("train", "validation", "test")
@@ -47,6 +48,7 @@ class TaskEnv(gym.Env[Observation, np.ndarray], Generic[SceneT]):
         self.render_mode, self.split = render_mode, split
         self._scene: SceneT | None = None
         self._running = False
+        self._fault: CellFault | None = None
         self._window: Any = None
 
     @abstractmethod
@@ -63,7 +65,8 @@ class TaskEnv(gym.Env[Observation, np.ndarray], Generic[SceneT]):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Observation, Info]:
         super().reset(seed=seed)
-        self._running = False
+        # A real cell holds its own latch, and raises the fault again below.
+        self._running, self._fault = False, None
         if self._scene is None:
             self._scene = self._open()
         rng = np.random.default_rng([SPLITS.index(self.split), int(self.np_random.integers(1 << 63))])
@@ -74,11 +77,17 @@ class TaskEnv(gym.Env[Observation, np.ndarray], Generic[SceneT]):
 
     def step(self, action: np.ndarray) -> tuple[Observation, float, bool, bool, Info]:
         clipped = checks.finite_vector("the action", action, self.action_space.shape[0]).clip(-1.0, 1.0)
+        if self._fault:
+            raise self._fault
         if self._scene is None or not self._running:
             raise gym.error.ResetNeeded("no episode is running; call reset() before step()")
         # Stays false if the motion is interrupted, after which the task no longer knows its phase.
         self._running = False
-        observation, reward, terminated, info = self._act(self._scene, clipped)
+        try:
+            observation, reward, terminated, info = self._act(self._scene, clipped)
+        except CellFault as fault:
+            self._fault = fault
+            raise
         self._running = not terminated
         self._show()
         return observation, reward, terminated, False, info

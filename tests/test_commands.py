@@ -59,6 +59,11 @@ def test_a_video_that_could_not_be_finished_is_an_error(tmp_path):
     assert result.returncode == 1 and "could not finish the video" in result.stderr and not list(tmp_path.iterdir())
 
 
+def test_nothing_but_the_error_is_printed():
+    result = subprocess.run([TWINCELL, "train", ID, "--out", __file__], capture_output=True, text=True, timeout=300)
+    assert result.returncode == 1 and not result.stdout and len(result.stderr.splitlines()) == 1
+
+
 def test_eval_takes_another_connector(twincell, capsys):
     # With this much clearance, every start is already over the hole.
     assert not twincell(

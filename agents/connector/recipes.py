@@ -93,4 +93,4 @@ METHODS = {
 }
 
 # A real cell has one look, so it needs far less data, and every sample costs robot time.
-ON_A_ROBOT = {"images": 4000, "images_per_visit": 10, "assemblies": 30}
+ON_A_ROBOT = {"images": 1000, "images_per_visit": 10, "assemblies": 10}

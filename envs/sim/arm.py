@@ -8,12 +8,12 @@ that spring. The tool's weight is left out, as a controller that knows its paylo
 from collections.abc import Sequence
 
 import numpy as np
-import pybullet
 
 from twincell.envs.control import RATE
 from twincell.envs.devices import ArmState
 from twincell.envs.geometry import Array, Pose, Vector, displacement, rotate
 from twincell.envs.jit import jit
+from twincell.envs.sim.bullet import pybullet
 from twincell.envs.sim.world import Box, Quaternion, World, pose_from_bullet
 
 # Our choices: the wrist and gripper as felt at the tool centre point. They ring at 18 Hz, damped to 0.43 of critical,

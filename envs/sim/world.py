@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pybullet
 
 from twincell.envs.control import PERIOD
 from twincell.envs.geometry import Pose, Vector, norm, to_vector
 from twincell.envs.jit import jit
+from twincell.envs.sim.bullet import pybullet
 
 Quaternion = tuple[float, float, float, float]  # x, y, z, w
 

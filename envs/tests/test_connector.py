@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from twincell.envs.connector.parts import FLANGE_FROM_TOOL
 from twincell.envs.connector.simulation import SimulatedCell
 from twincell.envs.control import Setpoint
-from twincell.envs.errors import InputError
+from twincell.envs.errors import ForceFault, InputError
 from twincell.envs.geometry import displacement, invert, make_pose
 from twincell.envs.kinematics import UR5
 
@@ -225,3 +225,12 @@ def test_a_bad_connector_is_named(connector, cause):
 def test_a_bad_reset_option_is_named(env, options):
     with pytest.raises(InputError, match=next(iter(options))):
         env.reset(options=options)
+
+
+def test_after_a_fault_step_raises_it_again(env):
+    env.reset(seed=0)
+    fault = scene_of(env).controller.halt(ForceFault("too hard"))
+    for _ in range(2):
+        with pytest.raises(ForceFault) as raised:
+            env.step(np.zeros(2))
+        assert raised.value is fault

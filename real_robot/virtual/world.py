@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-import pybullet
 
 from twincell.envs.connector import parts
 from twincell.envs.connector.simulation import SimulatedCell
@@ -12,6 +11,7 @@ from twincell.envs.control import PERIOD
 from twincell.envs.geometry import D435, Array, Pose, invert, pointing_down
 from twincell.envs.kinematics import UR5, UR5E
 from twincell.envs.render.renderer import Renderer
+from twincell.envs.sim.bullet import pybullet
 from twincell.envs.sim.gripper import SimGripper
 from twincell.envs.sim.world import Box, pose_to_bullet
 from twincell.real_robot.commissioning.board import Board
