@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping
 
-import pybullet
-
 from twincell.envs.control import RATE
 from twincell.envs.devices import GripperState
 from twincell.envs.geometry import Pose
 from twincell.envs.sim.arm import INERTIA, MASS, SimArm
+from twincell.envs.sim.bullet import pybullet
 from twincell.envs.sim.gripper import SPEED, STROKE
 from twincell.envs.sim.world import Box, World, pose_to_bullet
 

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
-import pybullet
 
 from twincell.envs.control import RATE, Limits
 from twincell.envs.controller import ControlLoop
@@ -21,6 +20,7 @@ from twincell.envs.kinematics import UR5
 from twincell.envs.render import mesh
 from twincell.envs.render.renderer import Renderer
 from twincell.envs.sim.arm import SimForceSensor
+from twincell.envs.sim.bullet import pybullet
 from twincell.envs.sim.depth_noise import add_depth_noise
 from twincell.envs.sim.gripper_model import FINGERTIP_DISTANCE
 from twincell.envs.sim.hand import SimHand

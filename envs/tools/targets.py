@@ -5,12 +5,12 @@ from collections.abc import Callable
 from typing import ClassVar, Protocol
 
 import numpy as np
-import pybullet
 
 from twincell.envs.control import RATE
 from twincell.envs.geometry import Array, Pose, invert, make_pose
 from twincell.envs.render import mesh
 from twincell.envs.render.mesh import Mesh
+from twincell.envs.sim.bullet import pybullet
 from twincell.envs.sim.world import Box, World, pose_to_bullet
 from twincell.envs.tools.shapes import Tool
 from twincell.envs.tools.spec import CAN_HEIGHT, CAN_RADIUS, PEG_DRIVEN, PEG_PROUD, PEG_SIDE, frame_at

@@ -30,7 +30,7 @@ class ConnectorWorld(VirtualWorld):
         super().__init__(model, camera_mount, seed)
         self.connector = CATALOGUE["power"]
         self.scene = scene = SimulatedCell().open_connector(self.connector, 64)
-        self.seated = scene.arrange(self.rng, np.zeros(2), hover=0.02)
+        self.seated = scene.arrange(self._noise, np.zeros(2), hover=0.02)
         scene.world.add_body([Box((2.0, 2.0, 0.1), (0.0, 0.0, -0.05))], np.eye(4), friction=0.5)
         self._fingers = SimGripper(scene.world, self.connector.height)
         self.attach(scene.world, scene.arm, scene.sensor, self._fingers)

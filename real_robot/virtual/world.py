@@ -5,7 +5,6 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
-import pybullet
 
 from twincell.envs.control import PERIOD, Limits
 from twincell.envs.devices import Frame
@@ -13,6 +12,7 @@ from twincell.envs.geometry import D435, Array, Pose, invert
 from twincell.envs.kinematics import HOME, UR5, UR5E
 from twincell.envs.render.renderer import Renderer
 from twincell.envs.sim.arm import SimArm, SimForceSensor
+from twincell.envs.sim.bullet import pybullet
 from twincell.envs.sim.gripper import SimGripper
 from twincell.envs.sim.hand import SimHand
 from twincell.envs.sim.world import World, pose_to_bullet
@@ -52,8 +52,9 @@ class VirtualWorld(ABC):
     def __init__(self, model: str, camera_mount: str, seed: int) -> None:
         self.model, self.camera_mount = model, camera_mount
         self.kinematics = UR5E if model == "UR5e" else UR5
-        self.rng = np.random.default_rng(seed)
-        self._camera = StreamingCamera(D435, self._view, self.rng)
+        # The sensors' noise is drawn as time passes, so the operator's choices need a stream of their own to repeat.
+        self._noise, self.rng = np.random.default_rng(seed), np.random.default_rng([seed, 1])
+        self._camera = StreamingCamera(D435, self._view, self._noise)
         self.board_pose: Pose | None = None
         self._board = Renderer([board_mesh(Board())])
         self.faults: set[str] = set()
