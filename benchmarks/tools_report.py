@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from twincell.agents.shipped import shipped_file
 from twincell.agents.tools.network import TogNet
-from twincell.agents.tools.planner import Planner
+from twincell.agents.tools.planner import GraspChoice, Planner
 from twincell.benchmarks.report import Media, Section, Table, film, plot, success
 from twincell.encoders.threads import one_thread
 from twincell.envs.registration import TOOL_HAMMER, TOOL_SWEEP
@@ -21,7 +21,7 @@ Results = Mapping[str, Mapping[str, Any]]  # by task, then by the name of what w
 
 METHODS = {
     "shipped": "TOG-Net",
-    "no-critic": "TOG-Net, without the stroke's critic",
+    "no-critic": "TOG-Net, choosing as in the paper, without the critic",
     "task-agnostic": "Task-agnostic grasp, trained stroke",
     "fixed-rule": "Best fixed rule, given the true handle",
     "task-oriented-random": "Task-oriented grasp, random stroke",
@@ -86,7 +86,11 @@ def _costs(results: Results) -> Table:
 def qualities() -> Media:
     """Q_G beside each task's Q_T, over the same test tools."""
     sweep, hammer = TogNet.load("sweep", shipped_file(TOOL_SWEEP)), TogNet.load("hammer", shipped_file(TOOL_HAMMER))
-    rows = [("$Q_G$", hammer, False), ("$Q_T$, sweeping", sweep, True), ("$Q_T$, hammering", hammer, True)]
+    rows: list[tuple[str, TogNet, GraspChoice]] = [
+        ("$Q_G$", hammer, "stable"),
+        ("$Q_T$, sweeping", sweep, "checked"),
+        ("$Q_T$, hammering", hammer, "checked"),
+    ]
     figure = Figure(figsize=(10, 5), layout="constrained")
     grid = figure.subplots(len(rows), _SHOWN, subplot_kw={"xticks": [], "yticks": []})
     with gym.make(TOOL_SWEEP, split="test") as env:
@@ -94,11 +98,11 @@ def qualities() -> Media:
             depth = env.reset(seed=seed)[0]["depth"]
             corners = depth_map.bounds(depth)[:, :2]
             (x, y), half = corners.mean(axis=0), np.ptp(corners, axis=0).max() / 2 + 0.01
-            for axes, (label, network, for_task) in zip(column, rows, strict=True):
+            for axes, (label, network, choice) in zip(column, rows, strict=True):
                 planner = Planner(network, depth, np.random.default_rng(0))
-                best, grasps = planner.grasp("task" if for_task else "stable"), planner.candidates(300)
+                best, grasps = planner.grasp(choice), planner.candidates(300)
                 axes.imshow(depth, "gray", vmin=0.1, vmax=0.2, extent=np.array([-1, 1, -1, 1]) * MAP_SPAN / 2)
-                values = np.exp(planner.qualities(grasps)[for_task])
+                values = np.exp(planner.score(grasps, choice))
                 order = values.argsort()
                 dots = axes.scatter(*grasps[order, :2].T, 9, values[order], vmin=0, vmax=1, cmap="plasma")
                 axes.plot(*(best[:2] + turned([(-0.04, 0), (0.04, 0)], best[3])).T, "s-", color="C2", markersize=3)

@@ -30,7 +30,7 @@ ConnectorOption = Annotated[
 def train(
     env: EnvArgument,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The run folder.")],
-    method: Annotated[str, typer.Option(help="default, afe or end-to-end.")] = "default",
+    method: Annotated[str, typer.Option(help="default; for the connector also afe or end-to-end.")] = "default",
     seed: Annotated[int, typer.Option(help="In simulation it fixes the result.")] = 0,
     cell: CellOption = None,
     connector: ConnectorOption = None,

@@ -2,7 +2,7 @@
 
 Two things go beyond the paper. The stroke's policy is a mixture of Gaussians, one for each cell of the trunk's feature
 map, because a tool often has two good ends and their mean is useless. And a small critic scores a stroke from a crop
-aligned with it, so that strokes can be refined as grasps are.
+aligned with it, which gives a second opinion on each grasp.
 """
 
 from itertools import pairwise
@@ -45,7 +45,7 @@ class Heads(NamedTuple):
     stds: Tensor
 
     def log_density(self, codes: Tensor) -> Tensor:
-        """The policy's log density, up to a constant, at encoded aims (n × 5; any number if n is 1)."""
+        """The policy's log density, up to a constant, at encoded aims (n × 5)."""
         errors = (codes[:, None] - self.means) / self.stds
         return (self.weights - (errors.square() / 2 + self.stds.log()).sum(dim=2)).logsumexp(dim=1)
 
@@ -131,7 +131,7 @@ class TogNet(nn.Module):
             np.column_stack([x / 0.05 + 3, y / 0.05, aims[:, 2] / 0.015, np.cos(2 * yaw), np.sin(2 * yaw)])
         )
         # Two numbers tell it how firm the grasp is. The trunk's features would let it learn the trials by heart.
-        firmness = torch.stack([heads.grasp, heads.task], dim=1).detach().expand(len(aims), 2) / 3
+        firmness = torch.stack([heads.grasp, heads.task], dim=1).detach() / 3
         logits: Tensor = self.critic(torch.cat([seen, stroke, firmness], dim=1))[:, 0]
         return logits
 

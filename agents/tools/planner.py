@@ -12,21 +12,17 @@ from torch.nn.functional import logsigmoid
 from twincell.agents.policy import Policy, State
 from twincell.agents.tools import crops
 from twincell.agents.tools.antipodal import antipodal_grasps
-from twincell.agents.tools.network import Heads, TogNet, decode, encode
+from twincell.agents.tools.network import Heads, TogNet, decode
 from twincell.encoders.threads import one_thread
 from twincell.envs.geometry import Array
 from twincell.envs.task import Observation
 from twincell.envs.tools.depth_map import Depth
-from twincell.envs.tools.env import ToolEnv
-from twincell.envs.tools.spec import GRASPS, PEG_DISTANCE, Places, wrap
+from twincell.envs.tools.spec import GRASPS, PEG_DISTANCE, SWEEPS, SWINGS, wrap
 
 SAMPLES, ELITES, ROUNDS = 64, 6, 3  # of the cross-entropy method, as in the authors' code
 GRASP_SPREAD = np.array([0.002, 0.008, 0.002, 0.03])  # m and rad, in the grasp's frame: mostly along the bar
-_AIM_SPREAD = np.array([0.006, 0.006, 0.002, 0.04])
-_TRUST = 0.25  # weight of the policy's log density beside the critic's logit, which keeps to strokes it has seen
 
-GraspChoice = Literal["task", "stable", "antipodal"]
-StrokeChoice = Literal["refined", "mean", "random"]
+GraspChoice = Literal["checked", "task", "stable", "antipodal"]
 
 
 def cross_entropy_search(
@@ -74,67 +70,71 @@ class Planner:
         stable = logsigmoid(heads.grasp.double())
         return stable.numpy(), (stable + logsigmoid(heads.task)).numpy()
 
-    def grasp(self, choice: GraspChoice = "task") -> Array:
-        """The grasp with the best Q_T, the one with the best Q_G, or any antipodal one."""
+    @torch.inference_mode()
+    def checked_qualities(self, grasps: Array) -> Array:
+        """The logarithm of Q_T, with Q_T|G averaged with the critic's view of the stroke that the policy would make.
+
+        The search finds grasps that either head overrates, but seldom one that both do.
+        """
+        assert self._network is not None
+        frames = crops.facing(GRASPS.place(GRASPS.action(grasps)), self._centroid)
+        heads = self._network(self._maps, frames)
+        aims = crops.aim_of(frames, self._likeliest(frames, heads, frames))
+        task = (logsigmoid(heads.task) + logsigmoid(self._network.judge(self._maps, frames, heads, aims))) / 2
+        return (logsigmoid(heads.grasp.double()) + task).numpy()
+
+    def score(self, grasps: Array, choice: GraspChoice) -> Array:
+        """The logarithm of the quality that a way of choosing maximises."""
+        return self.checked_qualities(grasps) if choice == "checked" else self.qualities(grasps)[choice == "task"]
+
+    def grasp(self, choice: GraspChoice) -> Array:
+        """The best grasp that the cross-entropy method finds; see `TogPolicy` for the choices."""
         candidates = self.candidates()
         if choice == "antipodal":
             return np.array(candidates[0])
-        return cross_entropy_search(
-            candidates, lambda grasps: self.qualities(grasps)[choice == "task"], GRASP_SPREAD, self._rng
-        )
+        return cross_entropy_search(candidates, lambda grasps: self.score(grasps, choice), GRASP_SPREAD, self._rng)
 
     @torch.inference_mode()
-    def stroke(self, grasp: Array, strokes: Places, *, refine: bool = True) -> Array:
-        """For an executed grasp: the policy's likeliest mean, or with `refine` the critic's choice near it."""
-        network = self._network
-        assert network is not None
+    def stroke(self, grasp: Array) -> Array:
+        """The policy's stroke for an executed grasp."""
+        assert self._network is not None
         frame = crops.facing(grasp[None], self._centroid)
-        heads: Heads = network(self._maps, frame)
-        weights, means, stds = (values[0].double().numpy() for values in heads[2:])
-        if not refine:
-            return _allowed(crops.relative(decode(frame, means[[weights.argmax()]])[0], grasp), strokes)
+        return np.array(self._likeliest(frame, self._network(self._maps, frame), grasp)[0])
 
-        def score(aims: Array) -> Array:
-            possible = crops.aim_of(grasp, _allowed(crops.relative(aims, grasp), strokes))
-            logits = network.judge(self._maps, frame.repeat(len(aims), axis=0), heads, possible)
-            return (logits + _TRUST * heads.log_density(encode(frame, aims))).double().numpy()
-
-        chosen = self._rng.choice(len(weights), SAMPLES, p=np.exp(weights) / np.exp(weights).sum())
-        aims = decode(frame, self._rng.normal(means[chosen], stds[chosen] / 2))
-        return _allowed(crops.relative(cross_entropy_search(aims, score, _AIM_SPREAD, self._rng), grasp), strokes)
-
-
-def _allowed(starts: Array, strokes: Places) -> Array:
-    """The nearest starts that the task's rules allow: inside the box, and not too close to the target."""
-    allowed = strokes.place(strokes.action(starts))
-    allowed[..., :2] *= np.maximum(1, (PEG_DISTANCE + 1e-4) / np.linalg.norm(allowed[..., :2], axis=-1, keepdims=True))
-    return allowed
+    def _likeliest(self, frames: Array, heads: Heads, grasps: Array) -> Array:
+        """The stroke at the mean of each heaviest Gaussian, or the nearest that the task's rules allow."""
+        assert self._network is not None
+        means = heads.means[torch.arange(len(frames)), heads.weights.argmax(dim=1)].double().numpy()
+        box = SWEEPS if self._network.job == "sweep" else SWINGS
+        starts = box.place(box.action(crops.relative(decode(frames, means), grasps)))
+        starts[:, :2] *= np.maximum(1, (PEG_DISTANCE + 1e-4) / np.linalg.norm(starts[:, :2], axis=-1, keepdims=True))
+        return starts
 
 
 class TogPolicy(Policy):
-    """TOG-Net, or one of the paper's ablations of it. The same observation always gets the same deterministic action.
+    """TOG-Net, or one of its ablations. The same observation always gets the same deterministic action.
 
     Args:
         env: A tool task.
         network: For that task.
-        grasp: `"task"` for the best Q_G · Q_T|G, `"stable"` for the best Q_G, or `"antipodal"` for any.
-        stroke: `"refined"` by the critic, the policy's `"mean"`, or `"random"`.
+        grasp: `"task"` for the best Q_G · Q_T|G, as in the paper; `"checked"` for that with the critic's opinion;
+            `"stable"` for the best Q_G; or `"antipodal"` for any.
+        random_stroke: Whether to ignore the network's stroke.
     """
 
     def __init__(
-        self, env: gym.Env[Any, Any], network: TogNet, grasp: GraspChoice = "task", stroke: StrokeChoice = "refined"
+        self, env: gym.Env[Any, Any], network: TogNet, grasp: GraspChoice = "checked", random_stroke: bool = False
     ) -> None:
         super().__init__(env)
-        assert isinstance(env.unwrapped, ToolEnv)
-        self.network, self._grasp, self._stroke = network, grasp, stroke
-        self._strokes, self._rng = env.unwrapped.strokes, np.random.default_rng(0)
+        self.network, self._grasp, self._random_stroke = network, grasp, random_stroke
+        self._rng = np.random.default_rng(0)
 
     @classmethod
     def load(
-        cls, env: gym.Env[Any, Any], path: Path, grasp: GraspChoice = "task", stroke: StrokeChoice = "refined"
+        cls, env: gym.Env[Any, Any], path: Path, grasp: GraspChoice = "checked", random_stroke: bool = False
     ) -> Self:
         """Reads the file that `TogNet.save` wrote."""
-        return cls(env, TogNet.load(env.get_wrapper_attr("job"), path), grasp, stroke)
+        return cls(env, TogNet.load(env.get_wrapper_attr("job"), path), grasp, random_stroke)
 
     @one_thread()
     def _act(
@@ -142,16 +142,18 @@ class TogPolicy(Policy):
     ) -> tuple[np.ndarray, State]:
         actions = []
         for depth, grasp, (grasped,) in zip(batch["depth"], batch["grasp"], batch["stage"], strict=True):
-            planner = Planner(
-                self.network, depth.astype(np.float32), np.random.default_rng(0) if deterministic else self._rng
-            )
+            rng = np.random.default_rng(0) if deterministic else self._rng
+            planner = Planner(self.network, depth.astype(np.float32), rng)
             if not grasped:
                 *position, yaw = planner.grasp(self._grasp)
                 # A half turn gives the same grasp, so this takes the one that turns a real wrist least.
                 actions.append(GRASPS.action([*position, wrap(2 * yaw) / 2]))
-            elif self._stroke == "random":
+            elif self._random_stroke:
                 actions.append(self._rng.uniform(-1, 1, 4))
+            elif self.network.job == "sweep":
+                # As high as allowed: the map shows neither mass nor friction, so any tool may droop to the table.
+                x, y, _, yaw = planner.stroke(grasp.astype(float))
+                actions.append(SWEEPS.action((x, y, SWEEPS.high[2], yaw)))
             else:
-                stroke = planner.stroke(grasp.astype(float), self._strokes, refine=self._stroke == "refined")
-                actions.append(self._strokes.action(stroke))
+                actions.append(SWINGS.action(planner.stroke(grasp.astype(float))))
         return np.array(actions), None

@@ -51,7 +51,7 @@ def _trial(env: ToolEnv, network: TogNet | None, rng: np.random.Generator) -> Ar
             scene = proposals.true_scene(env)
             stroke = proposals.propose_stroke(scene, proposals.held_pose(scene)).stroke
         else:
-            stroke = planner.stroke(grasp, env.strokes, refine=False)
+            stroke = planner.stroke(grasp)
         aim = crops.absolute(crops.aim_of(grasp, stroke), rng.normal(0, rng.choice(_NOISE_SCALES) * _STROKE_NOISE))
         action = env.strokes.action(crops.relative(aim, grasp))
         stroke, info = env.strokes.place(action), env.step(action)[4]
