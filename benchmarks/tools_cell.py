@@ -44,7 +44,7 @@ def episodes_on(layout: Layout, count: int) -> Iterator[Outcome]:
             try:
                 yield from (outcome(each.last.get("failure")) for each in play(env, load_policy(env), range(count)))
             except CellFault as fault:
-                print(fault, file=sys.stderr)
+                print(f"The cell stopped: {fault}", file=sys.stderr)
                 yield outcome(type(fault).__name__)
 
 

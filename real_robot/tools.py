@@ -12,7 +12,7 @@ from twincell.envs.devices import Frame, Image
 from twincell.envs.errors import GripperFault, InputError
 from twincell.envs.geometry import Array, Pose, displacement, from_vector, invert
 from twincell.envs.tools import depth_map, spec
-from twincell.envs.tools.env import LOWERING_SPEED, TOUCH_FORCE, stays_inside
+from twincell.envs.tools.env import TOUCH_FORCE, stays_inside
 from twincell.envs.tools.scene import Arrangement, Job
 from twincell.envs.tools.spec import frame_at, gripper_at, place_of, raised, wrap
 from twincell.real_robot import tool_targets
@@ -29,6 +29,7 @@ _LAY_OUT = {
 _TRIES = 5  # layouts that may be refused in a row
 _TRAVEL_SPEED = 0.25  # m/s
 _TRAVEL_FORCE = 70.0  # N: above the jolt to the gripper and the heaviest tool when a control tick comes late
+_DESCENT_SPEED, _DESCENT_FORCE = 0.1, 35.0  # m/s, N
 _FORCE_HEADROOM = 40.0  # N that a stroke may gain while the arm brakes
 _HEADROOM, _HOVER = 0.05, 0.012  # m above the tallest thing: in travel, and where the guarded lowering begins
 _LONGEST_TURN = math.radians(170)  # in one move, which always takes the short way round
@@ -56,6 +57,7 @@ class RealToolScene:
         self.controller, self.gripper = self.station.controller, self.station.gripper
         self._grasp: Pose | None = None
         self._stroke: Pose | None = None
+        self._touched = False
         self._yaw = 0.0  # from the parked one, never wrapped, so that the wrist does not wind up
 
     def reaches(self, base_from_tool: Pose) -> bool:
@@ -99,8 +101,9 @@ class RealToolScene:
         if route is None:
             return False
         self.station.held = held
-        self._travel(*route, raised(base_from_tool, max(0.0, clear + _HOVER - base_from_tool[2, 3])))
-        self.controller.run(Setpoint(pose=self.controller.read().pose, speed=0.0), HISTORY)
+        self._travel(*route)
+        self._touched = self._descend(raised(base_from_tool, max(0.0, clear + _HOVER - base_from_tool[2, 3])))
+        self._rest(HISTORY)
         self.controller.tare()
         if carrying:
             self._height, self._stroke = there[2, 3], base_from_tool
@@ -112,12 +115,13 @@ class RealToolScene:
         return bool(self.gripper.state().holding)
 
     def has_touched(self) -> bool:
-        """Only a touch that stops the arm is known, and the task has seen that itself."""
-        return False
+        """Only a touch that stops the arm is known."""
+        return self._touched
 
     def judge(self) -> str | None:
         # First, since the tool and the arm would hide the target.
         self.put_away()
+        self._rest(RATE // 4)
         return self._target.failure(self._target_view(self.station.camera.capture()))
 
     def put_away(self) -> None:
@@ -138,10 +142,7 @@ class RealToolScene:
                 rest[:2, 3] = self.base_from_map[:2, 3] - rest[:2, :3] @ held.mean(axis=0)
             self._travel(pose, *(raised(place, self._height - place[2, 3]) for place in (pose, rest)))
         if self.is_holding():
-            self._travel(raised(rest, _HEADROOM / 2))
-            gap = max(0.0, self.limits.low[2] - self.base_from_map[2, 3]) + _TOLERANCE
-            down = Setpoint(pose=raised(rest, gap), speed=LOWERING_SPEED, force_limit=TOUCH_FORCE)
-            move(self.controller, down, _TOLERANCE / 2, may_touch=True)
+            self._descend(raised(rest, max(0.0, self.limits.low[2] - self.base_from_map[2, 3]) + _TOLERANCE))
         self.gripper.move(STROKE, spec.GRIP_FORCE)
         self.station.held, self._grasp, self._stroke = np.zeros((0, 3)), None, None
         self._go_to_park()
@@ -203,6 +204,14 @@ class RealToolScene:
         for pose in poses:
             move(self.controller, Setpoint(pose=pose, speed=_TRAVEL_SPEED, force_limit=_TRAVEL_FORCE), _TOLERANCE)
             self._yaw = self._unwrapped(pose)
+
+    def _descend(self, pose: Pose) -> bool:
+        """Goes down through space that is free unless the tool has drooped, and returns whether it was stopped."""
+        setpoint = Setpoint(pose=pose, speed=_DESCENT_SPEED, force_limit=_DESCENT_FORCE)
+        return move(self.controller, setpoint, _TOLERANCE, may_touch=True).overloaded
+
+    def _rest(self, ticks: int) -> None:
+        self.controller.run(Setpoint(pose=self.controller.read().pose, speed=0.0), ticks)
 
     def _target_view(self, frame: Frame) -> tool_targets.View:
         return tool_targets.View.of(frame.depth, self.station.camera.intrinsics, self._map_from_camera, self.edge)

@@ -17,6 +17,7 @@ from twincell.real_robot.cell import Changes
 from twincell.real_robot.virtual.world import VirtualWorld
 
 _FORCE, _TORQUE = 200.0, 19.0  # N and N·m: the cell's limits, inside the virtual Net F/T's range
+_ACCELERATION = 1.5  # m/s²: harder starts and stops work a heavy tool loose on its way to the target
 _REDRAW = 0.3  # s between new pictures
 
 
@@ -36,7 +37,7 @@ class ToolWorld(VirtualWorld):
 
     def taught(self) -> Changes:
         x, y, _, yaw = place_of(BASE_FROM_MAP).round(6).tolist()
-        speeds = {name: getattr(self.limits, name) for name in ("speed", "angular_speed", "acceleration")}
+        speeds = {"speed": self.limits.speed, "angular_speed": self.limits.angular_speed, "acceleration": _ACCELERATION}
         return {
             "limits": {"reduced_speed": False, **speeds, "force": _FORCE, "torque": _TORQUE},
             "tools": {"area": [x, y, yaw], "edge": self.scene.edge, "park": PARKED[:3, 3].tolist()},
