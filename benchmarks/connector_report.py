@@ -73,7 +73,9 @@ def _time(runs: Mapping[str, Seeds]) -> Table:
 def _reward_spread(runs: Mapping[str, Seeds]) -> Table:
     rows = []
     for name, seeds in runs.items():
-        after = [reward for run in seeds for reward in run["rewards"][run["rl_episodes"] :]]
+        after = [
+            reward for run in seeds for reward in run["rewards"][max(run["rl_episodes"], run["random_episodes"]) :]
+        ]
         figures = [f"{measure(after):.2f}" if after else "–" for measure in (np.mean, np.std, np.min, np.max)]
         rows.append((name, str(len(after)), *figures))
     return Table(("Reward after convergence", "Episodes", "Mean", "Standard deviation", "Least", "Most"), rows)
@@ -124,7 +126,8 @@ def sections(results: Mapping[str, Any], folder: Path) -> list[Section]:
             "Learning",
             [
                 connector_plots.rewards(methods),
-                "A solved episode earns about its start distance in mm, so some of the spread is the task's.",
+                "A solved episode earns about its start distance in mm, so some of the spread is the task's. "
+                "The first two episodes, whose actions are random, are left out.",
                 _reward_spread(methods),
                 _steps(methods),
                 connector_plots.starts({**scatter, "spiral": policies["spiral"]["starts"]}),

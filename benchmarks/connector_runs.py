@@ -10,7 +10,7 @@ import numpy as np
 
 from twincell.agents import load_policy
 from twincell.agents.evaluation import Episode, play, summarize
-from twincell.agents.run import read_table
+from twincell.agents.run import read_config, read_table
 from twincell.agents.tasks import evaluate
 from twincell.envs.registration import CONNECTOR_SEARCH
 from twincell.envs.task import Observation
@@ -37,6 +37,7 @@ def measure_run(folder: Path, episodes: int) -> dict[str, Any]:
         "test": summarize(played),
         "starts": starts(played),
         "rewards": [row["reward"] for row in rows],
+        "random_episodes": read_config(folder)["random_episodes"],
         "latent_std": {
             name: [(row["step"], row["latent_std"]) for row in table]
             for name, table in encoders.items()

@@ -9,7 +9,7 @@ from twincell.benchmarks.command import run_command
 
 
 def benchmark(
-    suite: Annotated[str, typer.Argument(help="quick (minutes) or connector (about an hour).")] = "quick",
+    suite: Annotated[str, typer.Argument(help="quick (minutes) or connector (about half an hour).")] = "quick",
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="By default results/SUITE.")] = None,
 ) -> None:
     """Train and evaluate from nothing, and write report.html and results.json. The same command resumes."""

@@ -76,7 +76,14 @@ class Recipe(BaseModel):
 METHODS = {
     "default": Recipe(),
     "afe": Recipe(
-        images=40_000, assemblies=300, image_steps=3000, episodes=100, updates=50, offset_loss=False, mirror=False
+        images=40_000,
+        assemblies=300,
+        image_steps=3000,
+        episodes=100,
+        updates=50,
+        entropy=0.02,
+        offset_loss=False,
+        mirror=False,
     ),
     "end-to-end": Recipe(
         pretrained=False,

@@ -69,7 +69,7 @@ def test_runs_that_never_converge_make_a_median_a_bound():
 def test_the_report_sets_each_method_against_end_to_end():
     def run(seconds, encoders):
         costs = {"rl_steps": 9, "rl_seconds": seconds, "encoder_env_calls": 0, "encoder_seconds": encoders}
-        return [{"converged": True, "rl_episodes": 2, "rewards": [-9, -9, 1, 3], **costs}]
+        return [{"converged": True, "rl_episodes": 1, "random_episodes": 2, "rewards": [-9, -9, 1, 3], **costs}]
 
     runs = {"default": run(2, 48), "end-to-end": run(100, 0)}
     assert connector_report._time(runs).rows[0] == ("default", "9", "2.0", "50.0×", "9", "50", "2.0×")
