@@ -27,9 +27,9 @@ _LAY_OUT = {
     "hammer": "Lay one tool in the middle of the tool area, and pull the peg out to 5 cm.",
 }
 _TRIES = 5  # layouts that may be refused in a row
-_TRAVEL_SPEED = 0.25  # m/s
+_TRAVEL_SPEED, _CARRYING_SPEED, _RISE_SPEED = 0.25, 0.15, 0.07  # m/s
 _TRAVEL_FORCE = 70.0  # N: above the jolt to the gripper and the heaviest tool when a control tick comes late
-_DESCENT_SPEED, _DESCENT_FORCE = 0.1, 35.0  # m/s, N
+_DESCENT_SPEED, _DESCENT_FORCE = 0.08, 35.0  # m/s, N
 _FORCE_HEADROOM = 40.0  # N that a stroke may gain while the arm brakes
 _HEADROOM, _HOVER = 0.05, 0.012  # m above the tallest thing: in travel, and where the guarded lowering begins
 _LONGEST_TURN = math.radians(170)  # in one move, which always takes the short way round
@@ -101,7 +101,9 @@ class RealToolScene:
         if route is None:
             return False
         self.station.held = held
-        self._travel(*route)
+        # A late control tick jolts the arm in proportion to its speed, and jolts make a heavy tool droop.
+        self._travel(route[0], speed=_RISE_SPEED)
+        self._travel(*route[1:], speed=_CARRYING_SPEED if carrying else _TRAVEL_SPEED)
         self._touched = self._descend(raised(base_from_tool, max(0.0, clear + _HOVER - base_from_tool[2, 3])))
         self._rest(HISTORY)
         self.controller.tare()
@@ -200,9 +202,9 @@ class RealToolScene:
     def _unwrapped(self, pose: Pose) -> float:
         return float(self._yaw + wrap(place_of(pose)[3] - place_of(self._park)[3] - self._yaw))
 
-    def _travel(self, *poses: Pose) -> None:
+    def _travel(self, *poses: Pose, speed: float = _TRAVEL_SPEED) -> None:
         for pose in poses:
-            move(self.controller, Setpoint(pose=pose, speed=_TRAVEL_SPEED, force_limit=_TRAVEL_FORCE), _TOLERANCE)
+            move(self.controller, Setpoint(pose=pose, speed=speed, force_limit=_TRAVEL_FORCE), _TOLERANCE)
             self._yaw = self._unwrapped(pose)
 
     def _descend(self, pose: Pose) -> bool:

@@ -48,7 +48,7 @@ class Rule(NamedTuple):
 
 # What `tune_rule` returns on the validation split.
 RULES = {
-    "sweep": Rule("reach", 0.12, (-0.38, -0.014, 0.02, -1.54)),
+    "sweep": Rule("reach", 0.15, (-0.38, -0.014, 0.02, -1.542)),
     "hammer": Rule("reach", 0.15, (-0.046, -0.153, -0.01, 0.447)),
 }
 
