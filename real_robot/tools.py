@@ -145,6 +145,7 @@ class RealToolScene:
             self._travel(pose, *(raised(place, self._height - place[2, 3]) for place in (pose, rest)))
         if self.is_holding():
             self._descend(raised(rest, max(0.0, self.limits.low[2] - self.base_from_map[2, 3]) + _TOLERANCE))
+        self._rest(HISTORY)
         self.gripper.move(STROKE, spec.GRIP_FORCE)
         self.station.held, self._grasp, self._stroke = np.zeros((0, 3)), None, None
         self._go_to_park()

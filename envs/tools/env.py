@@ -125,6 +125,8 @@ class ToolEnv(TaskEnv[ToolScene]):
         self._grasp = place_of(invert(scene.base_from_map) @ reading.pose)
         if reading.overloaded:
             return "gripper_collision"
+        # A real arm keeps the last force limit while it waits, and closing on a tool can pass the lowering's.
+        scene.controller.run(Setpoint(pose=reading.pose, speed=0.0, force_limit=spec.STROKE_FORCE), 0)
         scene.gripper.move(0.0, spec.GRIP_FORCE)
         if scene.gripper.state().holding is False:
             return "missed"
