@@ -32,7 +32,7 @@ class View(NamedTuple):
         """From a camera's depth image."""
         edge_from_camera = make_pose((-edge, 0.0, 0.0)) @ map_from_camera
         heights = depth_map.heights_from(depth, intrinsics, edge_from_camera, _SIZE, highest=True)
-        rows, columns = np.indices(heights.shape)
+        rows, columns = np.meshgrid(np.arange(_SIZE), np.arange(_SIZE), indexing="ij")
         places = depth_map.cell_centers(rows, columns, _SIZE) + np.array([edge, 0.0])
         inside = (places[..., 0] > MAP_SPAN / 2) & (places[..., 0] < edge + 2 * CAN_RADIUS)
         return cls(np.where(inside & ~np.isnan(heights), heights, 0.0), places)

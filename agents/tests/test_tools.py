@@ -162,12 +162,12 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path):
 
 @pytest.mark.parametrize("env_id", [SWEEP, HAMMER])
 @pytest.mark.parametrize(
-    ("source", "least", "most"), [(None, 12, 15), ("search", 14, 15), ("fixed-rule", 3, 12), ("random", 0, 1)]
+    ("source", "episodes", "least", "most"),
+    [(None, 30, 24, 30), ("search", 8, 8, 8), ("fixed-rule", 15, 3, 12), ("random", 15, 0, 1)],
 )
-def test_policies_solve_what_they_should(env_id, source, least, most):
-    assert (
-        least <= sum(episode.success for episode in evaluate(env_id, source, episodes=15, split="validation")) <= most
-    )
+def test_policies_solve_what_they_should(env_id, source, episodes, least, most):
+    played = evaluate(env_id, source, episodes=episodes, split="validation")
+    assert least <= sum(episode.success for episode in played) <= most
 
 
 @pytest.mark.parametrize("size", [96, 256])

@@ -116,8 +116,8 @@ class Search(_OneEnvPolicy):
 
     def __init__(self, env: gym.Env[Any, Any]) -> None:
         super().__init__(env)
-        keywords = self._env.spec.kwargs if self._env.spec else {}
-        self._twin = type(self._env)(**{**keywords, "render_mode": None})
+        keywords: dict[str, Any] = {**(self._env.spec.kwargs if self._env.spec else {}), "render_mode": None}
+        self._twin = type(self._env)(**keywords)
         self._stroke = np.zeros(4)
 
     def _action(self, scene: SimToolScene, *, grasped: bool) -> Array:
