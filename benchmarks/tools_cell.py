@@ -18,6 +18,7 @@ from twincell.real_robot import load_cell
 from twincell.real_robot.virtual.launch import virtual_cell
 from twincell.real_robot.virtual.layout import Layout
 
+_FAULT = "fault"
 _PER_CELL = 10  # episodes, after which a new cell has its camera elsewhere
 
 
@@ -45,7 +46,7 @@ def episodes_on(layout: Layout, count: int) -> Iterator[Outcome]:
                 yield from (outcome(each.last.get("failure")) for each in play(env, load_policy(env), range(count)))
             except CellFault as fault:
                 print(f"The cell stopped: {fault}", file=sys.stderr)
-                yield outcome(type(fault).__name__)
+                yield outcome(_FAULT)
 
 
 def main(
@@ -59,9 +60,11 @@ def main(
             outcomes.append(outcome)
             print(f"{len(outcomes)}: {outcome}", file=sys.stderr, flush=True)
     solved = sum(not (each.sensed or each.true) for each in outcomes)
-    agreed = sum(bool(each.sensed) == bool(each.true) for each in outcomes)
+    judged = Counter((not each.sensed, not each.true) for each in outcomes if each.sensed != _FAULT)
     print(f"{solved} of {episodes} episodes were solved, both as sensed and in truth")
-    print(f"the sensed outcome was the true one in {agreed} of {episodes}")
+    print(f"{episodes - judged.total()} ended in a fault")
+    print(f"of {judged[True, True] + judged[False, True]} true successes, {judged[True, True]} were sensed as such")
+    print(f"of {judged[False, False] + judged[True, False]} true failures, {judged[False, False]} were sensed as such")
     print(f"failures as sensed: {dict(Counter(each.sensed for each in outcomes if each.sensed))}")
     print(f"the tool kept {100 * min(each.room for each in outcomes):.1f} cm inside the workspace's walls")
 

@@ -14,6 +14,7 @@ from twincell.envs.tools.spec import CAN_HEIGHT, CAN_RADIUS, MAP_SPAN, PEG_DRIVE
 
 _SIZE = 192  # cells along each side, so 3 mm each
 _CELL_AREA = (MAP_SPAN / _SIZE) ** 2
+_UNSEEN = -1.0
 _SAME_LEVEL = 0.007  # m: half the least step from the peg's top to its post's
 
 
@@ -22,7 +23,10 @@ class NotFound(Exception):
 
 
 class View(NamedTuple):
-    """Heights (m) between the tool area and a little past the table's edge, and each cell's x and y (map frame)."""
+    """Heights (m) between the tool area and a little past the table's edge, and each cell's x and y (map frame).
+
+    Table that the camera has no reading of has a height of `_UNSEEN`.
+    """
 
     heights: Array
     places: Array
@@ -35,7 +39,8 @@ class View(NamedTuple):
         rows, columns = np.meshgrid(np.arange(_SIZE), np.arange(_SIZE), indexing="ij")
         places = depth_map.cell_centers(rows, columns, _SIZE) + np.array([edge, 0.0])
         inside = (places[..., 0] > MAP_SPAN / 2) & (places[..., 0] < edge + 2 * CAN_RADIUS)
-        return cls(np.where(inside & ~np.isnan(heights), heights, 0.0), places)
+        heights = np.where(np.isnan(heights), np.where(places[..., 0] < edge - 0.01, _UNSEEN, 0.0), heights)
+        return cls(np.where(inside, heights, 0.0), places)
 
     def patches(self, low: float, high: float, least_area: float) -> list[NDArray[np.bool_]]:
         """Masks of the solid patches between two heights (m) that cover at least an area (m²), largest first."""
@@ -59,7 +64,11 @@ class SeenTarget(Protocol):
     top: float
 
     def failure(self, view: View) -> str | None:
-        """None if a later view shows the job done, and otherwise the failure's name."""
+        """None if a later view shows the job done, and otherwise the failure's name.
+
+        Raises:
+            NotFound: The view has too many holes to tell.
+        """
 
 
 class SeenCans:
@@ -75,7 +84,11 @@ class SeenCans:
         self.place, self.top = np.array([x, y, 0.0, 0.0]), CAN_HEIGHT
 
     def failure(self, view: View) -> str | None:
-        return "can_left" if view.patches(CAN_RADIUS, np.inf, CAN_RADIUS**2) else None
+        if view.patches(CAN_RADIUS, np.inf, CAN_RADIUS**2):
+            return "can_left"
+        if view.patches(-np.inf, _UNSEEN / 2, CAN_RADIUS**2):
+            raise NotFound("has a blind spot by the table's edge that could hide a can")
+        return None
 
 
 class SeenPeg:
@@ -109,6 +122,8 @@ class SeenPeg:
         along, across = np.moveaxis(turned(view.places - self._middle, -self._yaw), -1, 0)
         width, reach = 0.6 * PEG_SIDE, PEG_PROUD
         lane = (np.abs(across) < width / 2) & (np.abs(along) < reach)
+        if (view.heights[lane] == _UNSEEN).mean() > 0.08:
+            raise NotFound("has no depth for part of the peg")
         # From the share of the lane that is high, which is finer than a cell and shrugs off a few holes.
         high = cv2.medianBlur((view.heights > self._level - PEG_SIDE / 2).astype(np.uint8), 5)
         return float(reach - 2 * reach * high[lane].mean())

@@ -9,7 +9,7 @@ import numpy as np
 from twincell.envs.control import RATE, Setpoint
 from twincell.envs.controller import HISTORY, move
 from twincell.envs.devices import Frame, Image
-from twincell.envs.errors import GripperFault, InputError
+from twincell.envs.errors import CameraFault, GripperFault, InputError, MotionFault
 from twincell.envs.geometry import Array, Pose, displacement, from_vector, invert
 from twincell.envs.tools import depth_map, spec
 from twincell.envs.tools.env import TOUCH_FORCE, stays_inside
@@ -30,6 +30,10 @@ _TRIES = 5  # layouts that may be refused in a row
 _TRAVEL_SPEED, _CARRYING_SPEED, _RISE_SPEED = 0.25, 0.15, 0.07  # m/s
 _TRAVEL_FORCE = 70.0  # N: above the jolt to the gripper and the heaviest tool when a control tick comes late
 _DESCENT_SPEED, _DESCENT_FORCE = 0.08, 35.0  # m/s, N
+_PARK_HEIGHT = 0.22  # m: above the tallest target
+_LEAST_TORQUE = 15.0  # N·m: a swing that ends on the post gives up to 12
+_MOST_ACCELERATION = 1.5  # m/s²: harder starts and stops work a heavy tool loose
+_LONGEST_FALL = 0.1  # m between the fingertips and their place when the lowest end of a drooped tool meets the table
 _FORCE_HEADROOM = 40.0  # N that a stroke may gain while the arm brakes
 _HEADROOM, _HOVER = 0.05, 0.012  # m above the tallest thing: in travel, and where the guarded lowering begins
 _LONGEST_TURN = math.radians(170)  # in one move, which always takes the short way round
@@ -51,6 +55,12 @@ class RealToolScene:
         self._park = gripper_at(np.array([*settings.tools.park, yaw]))
         if not (stays_inside(self.limits, self._park, self._park, np.zeros((0, 3))) and self.reaches(self._park)):
             raise InputError(f"tools.park, {list(settings.tools.park)}, must lie in the [workspace] and within reach")
+        along, across, height, _ = place_of(invert(self.base_from_map) @ self._park)
+        if height < _PARK_HEIGHT or along > 0 or max(-along, abs(across)) < spec.MAP_SPAN / 2:
+            raise InputError(
+                f"tools.park, {list(settings.tools.park)}, must be at least {_PARK_HEIGHT} m above the table, outside "
+                "the tool area, and on the side of it away from the target"
+            )
 
         self.station = Station(settings)
         assert self.station.gripper is not None
@@ -105,6 +115,9 @@ class RealToolScene:
         self._travel(route[0], speed=_RISE_SPEED)
         self._travel(*route[1:], speed=_CARRYING_SPEED if carrying else _TRAVEL_SPEED)
         self._touched = self._descend(raised(base_from_tool, max(0.0, clear + _HOVER - base_from_tool[2, 3])))
+        if self._touched:
+            self._relax()
+            self._travel(route[-1], speed=_RISE_SPEED)
         self._rest(HISTORY)
         self.controller.tare()
         if carrying:
@@ -124,14 +137,17 @@ class RealToolScene:
         # First, since the tool and the arm would hide the target.
         self.put_away()
         self._rest(RATE // 4)
-        return self._target.failure(self._target_view(self.station.camera.capture()))
+        for _ in range(_TRIES):
+            try:
+                return self._target.failure(self._target_view(self.station.camera.capture()))
+            except tool_targets.NotFound as error:
+                problem = str(error)
+        raise self.station.halt(CameraFault(f"the outcome is unknown, since the camera {problem}; clear its view"))
 
     def put_away(self) -> None:
         if self._grasp is None:
             return
-        here = self.controller.read()
-        if here.overloaded:
-            self.controller.run(Setpoint(pose=here.pose, speed=0.0, yield_force=TOUCH_FORCE / 2), RATE // 4)
+        self._relax()
         rest = self._grasp
         if self._stroke is not None:
             # Back off before rising, so as not to drag the target along.
@@ -142,9 +158,17 @@ class RealToolScene:
             rest = raised(pose, rest[2, 3] - pose[2, 3])
             if len(held := self.station.held):
                 rest[:2, 3] = self.base_from_map[:2, 3] - rest[:2, :3] @ held.mean(axis=0)
-            self._travel(pose, *(raised(place, self._height - place[2, 3]) for place in (pose, rest)))
+            up, over = (raised(place, self._height - place[2, 3]) for place in (pose, rest))
+            if not (stays_inside(self.limits, up, over, held) and self.reaches(over)):
+                raise self.station.halt(
+                    MotionFault("no room to lay the tool down; widen the [workspace] around its area")
+                )
+            self._travel(pose, up, over, speed=_CARRYING_SPEED)
         if self.is_holding():
             self._descend(raised(rest, max(0.0, self.limits.low[2] - self.base_from_map[2, 3]) + _TOLERANCE))
+            if self.controller.read().pose[2, 3] > rest[2, 3] + _LONGEST_FALL:
+                raise self.station.halt(MotionFault("the tool met something high above the table, and is still held"))
+            self._relax()
         self._rest(HISTORY)
         self.gripper.move(STROKE, spec.GRIP_FORCE)
         self.station.held, self._grasp, self._stroke = np.zeros((0, 3)), None, None
@@ -213,6 +237,12 @@ class RealToolScene:
         setpoint = Setpoint(pose=pose, speed=_DESCENT_SPEED, force_limit=_DESCENT_FORCE)
         return move(self.controller, setpoint, _TOLERANCE, may_touch=True).overloaded
 
+    def _relax(self) -> None:
+        """Gives way for a moment, if the last motion ended on something."""
+        here = self.controller.read()
+        if here.overloaded:
+            self.controller.run(Setpoint(pose=here.pose, speed=0.0, yield_force=TOUCH_FORCE / 2), RATE // 4)
+
     def _rest(self, ticks: int) -> None:
         self.controller.run(Setpoint(pose=self.controller.read().pose, speed=0.0), ticks)
 
@@ -236,4 +266,13 @@ def _check_equipment(settings: Settings) -> None:
         raise InputError(
             f"limits.force, {settings.limits.force:g}, must be at least {least:g} for the tool tasks, whose strokes "
             f"stop at {spec.STROKE_FORCE:g} N"
+        )
+    if settings.limits.torque < _LEAST_TORQUE:
+        raise InputError(
+            f"limits.torque, {settings.limits.torque:g}, must be at least {_LEAST_TORQUE:g} for the tool tasks"
+        )
+    if settings.limits.acceleration > _MOST_ACCELERATION:
+        raise InputError(
+            f"limits.acceleration, {settings.limits.acceleration:g}, must be at most {_MOST_ACCELERATION:g} for the "
+            "tool tasks, or heavy tools work loose"
         )

@@ -37,6 +37,8 @@ class Recipe(BaseModel):
         learning_rate: The peak of each round's cycle.
         weight_decay: AdamW's.
         from_shipped: Whether to start from the shipped weights, and not from nothing.
+        fresh_finish: Whether the last round fits a new network. One that has been through every round knows the early
+            trials by heart.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
@@ -49,6 +51,7 @@ class Recipe(BaseModel):
     learning_rate: PositiveFloat = 2e-3
     weight_decay: Annotated[float, Field(ge=0)] = 0.1
     from_shipped: bool = False
+    fresh_finish: bool = False
 
 
 METHODS = {"default": Recipe()}
@@ -73,11 +76,14 @@ def train(run: Run, env: gym.Env[Any, Any], recipe: Recipe, seed: int, workers: 
             start = time.process_time()
             with torch.random.fork_rng([]):
                 torch.manual_seed(seed)
-                network = TogNet.load(job, policy) if policy else TogNet(job)
+                fresh = TogNet(job)
+            network = TogNet.load(job, policy) if policy else fresh
             trials = shards.read(folders[:number])
             newest = {key: values[-recipe.trials :] for key, values in trials.items()}
             # Before fitting, so that the losses are of trials that the network has never seen.
             row = {"round": number, "trials": len(trials["held"]), **_check(network, newest)}
+            if recipe.fresh_finish and number == recipe.rounds:
+                network = fresh
             fit(network, trials, recipe, np.random.default_rng([seed, number]), run, f"Round {number}: fitting")
             rows.append({**row, "collect_seconds": seconds, "fit_seconds": time.process_time() - start})
             network.save(weights, {"seed": seed, "recipe": recipe.model_dump(), "metrics": rows})

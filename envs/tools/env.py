@@ -121,6 +121,8 @@ class ToolEnv(TaskEnv[ToolScene]):
         lifted = raised(pose, _LIFT)
         if not (self._allows(scene, [lifted], held) and self._allows(scene, [pose]) and scene.approach(pose, _NOTHING)):
             return "out_of_bounds"
+        if scene.has_touched():
+            return "gripper_collision"
         reading = self._move(scene, pose, LOWERING_SPEED, TOUCH_FORCE)
         self._grasp = place_of(invert(scene.base_from_map) @ reading.pose)
         if reading.overloaded:
@@ -146,7 +148,11 @@ class ToolEnv(TaskEnv[ToolScene]):
         first, last = base_from_target @ gripper_at(start), base_from_target @ gripper_at(end)
         if not (self._allows(scene, [first, last], self._held) and scene.approach(first, self._held)):
             return "out_of_bounds"
-        if self._move(scene, first, LOWERING_SPEED, TOUCH_FORCE).overloaded or scene.has_touched():
+        if (
+            scene.has_touched()
+            or self._move(scene, first, LOWERING_SPEED, TOUCH_FORCE).overloaded
+            or scene.has_touched()
+        ):
             return "early_touch"
         self._move(scene, last, _SWEEP_SPEED, spec.STROKE_FORCE)
         return "dropped" if scene.gripper.state().holding is False else scene.judge()

@@ -76,7 +76,7 @@ class ToolScene(Scene, Protocol):
         """Whether the gripper has the tool, and has it off the table."""
 
     def has_touched(self) -> bool:
-        """Whether the target is known to have been touched."""
+        """Whether the last `approach`, or any motion since, is known to have touched what it should not."""
 
     def judge(self) -> str | None:
         """After the stroke: None if the target is where it should be, and otherwise the failure's name."""

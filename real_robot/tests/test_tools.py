@@ -62,9 +62,21 @@ def test_the_camera_sees_a_can_that_is_left_standing_or_lying():
         find("hammer", world)
 
 
+@pytest.mark.parametrize("job", FINDERS)
+def test_missing_depth_is_never_a_success(job):
+    world = ToolWorld(job, "UR5", 0)
+    target, map_from_camera = find(job, world), invert(BASE_FROM_MAP) @ world.camera_pose
+    depth = world.capture().depth
+    # A blind camera, and one that loses only the shiny target.
+    for blind in (0 * depth, np.where(depth < map_from_camera[2, 3] - 0.03, 0, depth).astype(np.float32)):
+        with pytest.raises(NotFound):
+            target.failure(View.of(blind, D435, map_from_camera, world.scene.edge))
+
+
 READY = {
     "camera": {"mount": "fixed"},
-    "limits": {"force": 120.0},
+    "force_sensor": {"torque_range": 20.0},
+    "limits": {"force": 120.0, "torque": 15.0, "acceleration": 1.5},
     "tools": {"area": [0.0, -0.5, 3.14], "park": [0.25, -0.35, 0.25]},
 }
 
@@ -77,7 +89,12 @@ READY = {
         ({"camera": {"mount": "fixed", "pose": None}}, "camera.pose"),
         ({"gripper": {"kind": "none"}}, "gripper.kind"),
         ({"limits": {"force": 60.0}}, "limits.force, 60, must be at least 100"),
-        ({"tools": {"area": [0.0, -0.5, 3.14], "park": [0.5, -0.35, 0.25]}}, "tools.park"),
+        ({"tools": {"area": [0.0, -0.5, 3.14], "park": [0.5, -0.35, 0.25]}}, "within reach"),
+        ({"tools": {"area": [0.0, -0.5, 3.14], "park": [0.29, -0.35, 0.01]}}, "above the table"),
+        ({"tools": {"area": [0.0, -0.5, 3.14], "park": [0.1, -0.5, 0.3]}}, "outside the tool area"),
+        ({"tools": {"area": [0.0, -0.5, 3.14], "park": [-0.29, -0.5, 0.3]}}, "away from the target"),
+        ({"limits": {"force": 120.0}}, "limits.torque, 4"),
+        ({"limits": {"force": 120.0, "torque": 15.0}}, "limits.acceleration, 3"),
     ],
 )
 def test_a_cell_that_cannot_do_the_task_is_refused_before_connecting(filled_in, changes, message):
