@@ -37,8 +37,8 @@ class Recipe(BaseModel):
         learning_rate: The peak of each round's cycle.
         weight_decay: AdamW's.
         from_shipped: Whether to start from the shipped weights, and not from nothing.
-        fresh_finish: Whether the last round fits a new network. One that has been through every round knows the early
-            trials by heart.
+        fresh_finish: Whether the last round of a run from nothing fits a new network. One that has been through every
+            round knows the early trials by heart.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
@@ -51,7 +51,7 @@ class Recipe(BaseModel):
     learning_rate: PositiveFloat = 2e-3
     weight_decay: Annotated[float, Field(ge=0)] = 0.1
     from_shipped: bool = False
-    fresh_finish: bool = False
+    fresh_finish: bool = True
 
 
 METHODS = {"default": Recipe()}
@@ -82,7 +82,7 @@ def train(run: Run, env: gym.Env[Any, Any], recipe: Recipe, seed: int, workers: 
             newest = {key: values[-recipe.trials :] for key, values in trials.items()}
             # Before fitting, so that the losses are of trials that the network has never seen.
             row = {"round": number, "trials": len(trials["held"]), **_check(network, newest)}
-            if recipe.fresh_finish and number == recipe.rounds:
+            if recipe.fresh_finish and not recipe.from_shipped and number == recipe.rounds:
                 network = fresh
             fit(network, trials, recipe, np.random.default_rng([seed, number]), run, f"Round {number}: fitting")
             rows.append({**row, "collect_seconds": seconds, "fit_seconds": time.process_time() - start})
