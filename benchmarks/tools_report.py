@@ -120,7 +120,9 @@ def sections(results: Results) -> list[Section]:
             [
                 _headline(results),
                 "Every method meets the same tools. The fixed rule and the search are given the true geometry; the "
-                "others see only observations. The paper (Fang and others, 2018) reports 71.1% for sweeping and 80.0% "
+                "others see only observations. The task-agnostic grasp shares TOG-Net's policy head, which met such "
+                "grasps in a fifth of its guided trials.",
+                "The paper (Fang and others, 2018) reports 71.1% for sweeping and 80.0% "
                 "for hammering on a physical robot, with other tools and rules: context, and not a contest.",
             ],
         ),

@@ -31,6 +31,10 @@ def make(env_id):
         yield lambda **keywords: stack.enter_context(gym.make(env_id, **keywords))
 
 
+# Worker processes are slow to start, and the two tool tasks are one class.
+each_class = pytest.mark.parametrize("env_id", [f"twincell.envs:{name}" for name in ENV_IDS if name != "ToolHammer-v0"])
+
+
 def actions_for(env, count):
     return np.random.default_rng(0).uniform(-1, 1, (count, *env.action_space.shape)).astype(np.float32)
 
@@ -95,6 +99,7 @@ def assert_matches_single_envs(single, actions, first, second):
         assert terminated or same({key: value[index] for key, value in second.items()}, observation)
 
 
+@each_class
 @pytest.mark.parametrize("context", [None, "spawn", "forkserver"], ids=["sync", "spawn", "forkserver"])
 def test_gymnasium_vector_envs(env_id, make, context):
     single = make()
@@ -106,6 +111,7 @@ def test_gymnasium_vector_envs(env_id, make, context):
         assert ended.all()
 
 
+@each_class
 @pytest.mark.parametrize("start_method", ["spawn", "forkserver"])
 def test_stable_baselines_vector_envs(env_id, make, start_method):
     from stable_baselines3.common.vec_env import SubprocVecEnv
