@@ -187,6 +187,8 @@ def test_the_middle_of_a_turn_must_stay_inside_too():
     left, right, back = (pointing_down((0, 0, 0.5), yaw) for yaw in (0.6, -0.6, 2.0))
     assert stays_inside(limits, left, back, held) and stays_inside(limits, right, right, held)
     assert not stays_inside(limits, left, right, held)
+    # The tip grazes the wall by a hair, between two of the angles that are checked.
+    assert not stays_inside(Limits(low=(-1, -1, 0), high=(0.29999, 1, 1)), left, pointing_down((0, 0, 0.5), -0.5), held)
 
 
 def test_options_are_refused(make):

@@ -31,11 +31,13 @@ def stays_inside(limits: Limits, start: Pose, end: Pose, held: Array) -> bool:
     """Whether the tool centre point and all it holds (n × 3, tool frame) stay in the workspace on a straight move."""
     step = displacement(start, end)
     points = np.vstack([np.zeros(3), held]).T
-    # Every 5° of a turn, between which the longest tool strays less than half a millimetre.
-    for share in np.linspace(0, 1, 2 + int(math.hypot(*step[3:]) / math.radians(5))):
+    # Every 5° of a turn, between which the longest tool strays sideways by less than this margin.
+    turn = math.hypot(*step[3:])
+    margin = np.array([1.0, 1.0, 0.0]) * min(0.001, turn**2)
+    for share in np.linspace(0, 1, 2 + int(turn / math.radians(5))):
         pose = start @ from_vector(share * step)
         places = (pose[:3, :3] @ points).T + pose[:3, 3]
-        if (places < limits.low).any() or (places > limits.high).any():
+        if (places - margin < limits.low).any() or (places + margin > limits.high).any():
             return False
     return True
 
