@@ -9,6 +9,7 @@ from typing import Any
 
 import joblib
 
+from twincell import agents, envs
 from twincell.agents.evaluation import summarize
 from twincell.agents.run import Run
 from twincell.agents.shipped import shipped_file
@@ -50,9 +51,11 @@ def measures() -> dict[str, Measure]:
 
 
 def measure_once(folder: Path, env_id: str, name: str, measure: Measure) -> dict[str, Any]:
-    """Measures, unless the folder has the result for the weights now shipped."""
-    weights = hashlib.sha256(shipped_file(env_id).read_bytes()).hexdigest()[:8]
-    path = folder / f"{env_id}-{weights}" / f"{name}.json"
+    """Measures, unless the folder has the result for the present weights and source."""
+    packages = [Path(module.__file__ or "").parent for module in (envs, agents, tools_checks)]
+    sources = sorted(path for package in packages for path in package.rglob("*.py"))
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in (shipped_file(env_id), *sources))).hexdigest()[:8]
+    path = folder / f"{env_id}-{digest}" / f"{name}.json"
     if not path.exists():
         write_file(path, json.dumps(measure(env_id)).encode())
     result: dict[str, Any] = json.loads(path.read_bytes())
