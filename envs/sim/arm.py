@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from twincell.envs.control import RATE
+from twincell.envs.control import PERIOD, RATE
 from twincell.envs.devices import ArmState
 from twincell.envs.geometry import Array, Pose, Vector, displacement, rotate
 from twincell.envs.jit import jit
@@ -31,6 +31,7 @@ FORCE_BIAS, TORQUE_BIAS = 0.3, 0.01  # N and N·m, the most that remains after a
 @jit
 def _load(
     weight: float,
+    early: float,
     command: Pose,
     velocity: Array,
     position: Vector,
@@ -38,9 +39,13 @@ def _load(
     linear: Vector,
     angular: Vector,
 ) -> tuple[Array, Vector, Vector]:
-    """The load that bends the wrist, in the tool frame; then the wrist's force and torque on the tool's body."""
+    """The load that bends the wrist, in the tool frame; then the wrist's force and torque on the tool's body.
+
+    The servo reaches `command` in `early` more seconds, at `velocity`. Were it there at once, a physics step shorter
+    than a control period would feel a jerk, and the sensor a load in free space.
+    """
     tool = pose_from_bullet(position, orientation)
-    load = STIFFNESS * displacement(command, tool)
+    load = STIFFNESS * (displacement(command, tool) + early * velocity)
     linear, angular = rotate(tool.T, linear), rotate(tool.T, angular)
     for i in range(3):
         load[i] += _DAMPING * (linear[i] - velocity[i])
@@ -69,7 +74,7 @@ class SimArm:
     """
 
     def __init__(self, world: World, tool: Sequence[Box] | int, base_from_tool: Pose, weight: float = 0.0) -> None:
-        self._client, self._weight = world.client, weight
+        self._client, self._weight, self._timestep, self._early = world.client, weight, world.timestep, 0.0
         self._state = ArmState(base_from_tool.copy(), np.zeros(6))
         if not isinstance(tool, int):
             tool = world.add_body(tool, base_from_tool, friction=1.0, mass=MASS, inertia=INERTIA)
@@ -82,14 +87,17 @@ class SimArm:
 
     def servo(self, base_from_tool: Pose) -> None:
         self._state = ArmState(base_from_tool, _velocity(self._state.pose, base_from_tool))
+        self._early = PERIOD
 
     def stop(self) -> None:
         self._state = ArmState(self._state.pose, np.zeros(6))
 
     def _pull(self) -> None:
         body, client = self.body, self._client
+        self._early = max(0.0, self._early - self._timestep)
         self.load, force, torque = _load(
             self._weight,
+            self._early,
             *self._state,
             *pybullet.getBasePositionAndOrientation(body, client),
             *pybullet.getBaseVelocity(body, client),

@@ -47,6 +47,17 @@ def test_a_force_off_centre_reads_as_its_moment(world, arm):
     assert_allclose(SimForceSensor(arm).read(), [*force, *np.cross(lever, force)], atol=5e-3)
 
 
+@pytest.mark.parametrize("substeps", [1, 2, 8])
+def test_steady_motion_in_free_space_reads_no_load_at_any_time_step(substeps):
+    world = World(substeps)
+    arm = SimArm(world, [Box((0.02, 0.02, 0.05), (0.0, 0.0, -0.025))], POSE)
+    for tick in range(1, RATE // 2):
+        arm.servo(POSE @ make_pose((0.0, 0.0, 0.3 * tick / RATE), (0.0, 0.0, 3.0 * tick / RATE)))
+        world.wait()
+    world.close()
+    assert_allclose(arm.load, 0, atol=0.01)
+
+
 def test_a_tare_removes_the_present_load(world, arm):
     sensor, wrench = SimForceSensor(arm), np.array([1, 2, 3, 0.1, 0.2, 0.3])
     settle_under(world, arm, wrench)
