@@ -1,18 +1,64 @@
 """Numba compilation with the project's settings."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+import hashlib
+import pickle
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from numbers import Number
+from types import CodeType, ModuleType
+from typing import Any, Literal, TypeVar, cast
 
 import numba
+import numpy as np
+from numba.core.caching import FunctionCache
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def jit(function: _Function) -> _Function:
     """Compiles a function on first use and caches it on disk. Division by zero gives inf, as in NumPy."""
-    return cast(_Function, numba.njit(cache=True, error_model="numpy")(function))
+    return _compiled(function, "never")
 
 
 def inline(function: _Function) -> _Function:
     """Like `jit`, for a helper of an inner loop, where passing arrays to a call would be most of the cost."""
-    return cast(_Function, numba.njit(cache=True, error_model="numpy", inline="always")(function))
+    return _compiled(function, "always")
+
+
+def _compiled(function: _Function, inlined: Literal["never", "always"]) -> _Function:
+    compiled: Any = numba.njit(error_model="numpy", inline=inlined)(function)
+    # With neither the package's folder nor the user's own writable, each process compiles afresh.
+    with suppress(RuntimeError):
+        compiled._cache = _Cache(function)  # type: ignore[no-untyped-call]
+    return cast(_Function, compiled)
+
+
+class _Cache(FunctionCache):
+    """Numba watches a function's own file alone, though it compiles in callees and constants from other files."""
+
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        digest = hashlib.sha256(b"".join(_ingredients(self._py_func, set()))).hexdigest()
+        return super()._index_key(sig, codegen), digest  # type: ignore[no-untyped-call]
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        # A full disk must not end an episode.
+        with suppress(OSError):
+            super().save_overload(sig, data)  # type: ignore[no-untyped-call]
+
+
+def _ingredients(function: Any, seen: set[Any]) -> Iterator[bytes]:
+    """The code of a function and of every compiled one that it reaches, and the constants that they name."""
+    seen.add(function)
+    codes, names = [function.__code__], []
+    for code in codes:
+        codes += [each for each in code.co_consts if isinstance(each, CodeType)]
+        names += code.co_names
+        yield code.co_code + repr([code.co_names, *(c for c in code.co_consts if not isinstance(c, CodeType))]).encode()
+    values = [*(function.__defaults__ or ()), *map(function.__globals__.get, names)]
+    for module in dict.fromkeys(value for value in values if isinstance(value, ModuleType)):
+        values += map(vars(module).get, names)
+    for value in values:
+        if isinstance(value, Number | str | tuple | np.ndarray):
+            yield pickle.dumps(value)
+        elif numba.extending.is_jitted(value) and value.py_func not in seen:
+            yield from _ingredients(value.py_func, seen)

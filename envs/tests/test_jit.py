@@ -1,0 +1,50 @@
+"""Numba's cache: it is used, it is never stale, and it is never needed."""
+
+import importlib
+import sys
+
+import pytest
+from numba.core import caching
+
+CALLEE = "from twincell.envs.jit import jit\nSHIFT = {}\n@jit\ndef scaled(x):\n    return {} * x\n"
+CALLER = """
+import callee
+from callee import scaled
+from twincell.envs.jit import jit
+@jit
+def total(x):
+    return scaled(x) + callee.SHIFT
+"""
+
+
+@pytest.fixture
+def call(tmp_path, monkeypatch):
+    """Imports afresh, as after an upgrade, and gives the result and whether it came from the cache."""
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    (tmp_path / "caller.py").write_text(CALLER)
+
+    def call(shift, scale):
+        (tmp_path / "callee.py").write_text(CALLEE.format(shift, scale))
+        importlib.invalidate_caches()
+        total = importlib.import_module("caller").total
+        try:
+            return total(10), bool(total.stats.cache_hits)
+        finally:
+            del sys.modules["caller"], sys.modules["callee"]
+
+    return call
+
+
+def test_a_change_to_a_callee_or_a_constant_in_another_file_is_compiled_again(call):
+    results = [call(*values) for values in [(1, 2), (1, 2), (1, 3), (5, 3)]]
+    assert results == [(21, False), (21, True), (31, False), (35, False)]
+
+
+@pytest.mark.parametrize("step", ["_CacheLocator.ensure_cache_path", "IndexDataCacheFile._save_data"])
+def test_a_read_only_or_full_disk_costs_only_time(call, monkeypatch, step):
+    def refuse(*_):
+        raise OSError("no room")
+
+    monkeypatch.setattr(f"{caching.__name__}.{step}", refuse)
+    assert [call(1, 2), call(1, 2)] == [(21, False)] * 2
