@@ -162,6 +162,7 @@ class WorkspaceSettings(Section):
 
 class ConnectorSettings(Section):
     seated: tuple[Place, Place, Place, Angle, Angle, Angle] | None = None
+    depth: Annotated[Number, _between(0.003, 0.02, "metres")] | None = None
     crop: tuple[Whole, Whole, Whole] = (224, 144, 192)
     insertion_force: Annotated[Number, _between(5, 100, "newtons")] = 15.0
     extraction_force: Annotated[Number, _between(5, 100, "newtons")] = 25.0
