@@ -1,6 +1,7 @@
 """A run folder: what was asked for, and the metrics so far."""
 
 import csv
+import dataclasses
 import io
 import json
 import os
@@ -11,16 +12,16 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
-import filelock
-
+from twincell.agents.inputs import Inputs, refuse_changed
 from twincell.agents.progress import track
 from twincell.encoders import storage
 from twincell.envs.errors import InputError
-from twincell.envs.files import write_file
+from twincell.envs.files import check_format, locked, write_file
 
 POLICY_FILE = "policy.safetensors"
 _CONFIG_FILE, _LOCK_FILE = "run.json", ".lock"
 _CHANGEABLE = ("episodes", "encoders")  # a run may be made longer, and a folder that it copied from may move
+_SOURCES = ("data", "labels", "encoders")  # no recipe names these
 
 Row = dict[str, float]
 T = TypeVar("T")
@@ -32,10 +33,13 @@ class Run:
     Attributes:
         folder: Where it is.
         device: Where networks are fitted. It is not part of the configuration, so a run may resume on another.
+        inputs: The digests of the users' files that it began with.
     """
 
-    def __init__(self, folder: Path, progress: bool, wandb_run: Any, device: str = "cpu") -> None:
-        self.folder, self.device = folder, device
+    def __init__(
+        self, folder: Path, progress: bool, wandb_run: Any, device: str = "cpu", inputs: Inputs | None = None
+    ) -> None:
+        self.folder, self.device, self.inputs = folder, device, inputs or {}
         self._progress, self._wandb = progress, wandb_run
 
     def track(self, items: Iterable[T], label: str, total: int, done: int = 0) -> Iterable[T]:
@@ -66,30 +70,46 @@ def read_table(folder: Path, table: str) -> list[Row]:
 
 @contextmanager
 def open_run(
-    folder: Path, config: Mapping[str, Any], *, progress: bool = True, wandb: bool = False, device: str = "cpu"
+    folder: Path,
+    config: Mapping[str, Any],
+    *,
+    inputs: Inputs | None = None,
+    assumed: Mapping[str, Any] | None = None,
+    progress: bool = True,
+    wandb: bool = False,
+    device: str = "cpu",
 ) -> Iterator[Run]:
     """Starts a run in a new or empty folder, or resumes the one there, and keeps other processes out of it.
 
+    Args:
+        folder: Where.
+        config: What is asked for.
+        inputs: From `inputs.digests`.
+        assumed: The values of any settings that are newer than the run in the folder.
+        progress: Whether to show progress bars.
+        wandb: Whether to log to Weights & Biases as well.
+        device: Where networks are fitted.
+
     Raises:
-        InputError: The folder is in use, holds other files, or holds a run with another `config`.
+        InputError: The folder is in use, holds other files, or holds a run with another `config` or other `inputs`.
     """
     with ExitStack() as stack:
         client = _wandb_client() if wandb else None
         path = folder / _CONFIG_FILE
         if folder.is_file() or (not path.exists() and any(not file.name.startswith(".") for file in folder.glob("*"))):
             raise InputError(f"{folder} holds something other than a run; choose a new or empty folder")
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(filelock.FileLock(folder / _LOCK_FILE, timeout=0))
-        except filelock.Timeout:
-            raise InputError(f"another process is training in {folder}; wait for it or choose another folder") from None
-        except OSError as error:
-            raise InputError(f"cannot write in {folder}: {error.strerror}") from None
-        wanted = json.loads(json.dumps(config, default=_plain))
+        busy = f"another process is working in {folder}; wait for it or choose another folder"
+        stack.enter_context(locked(folder / _LOCK_FILE, busy))
+        wanted = _as_stored(config)
+        began: Inputs = {}
         if path.exists():
-            _check_same(folder, {key: value for key, value in wanted.items() if key not in _CHANGEABLE})
-        header = {"format": storage.FORMAT, "twincell": version("twincell")}
-        write_file(path, json.dumps({**header, "config": wanted}, indent=2).encode(), overwrite=True)
+            found, began = _read(folder)
+            found = _as_stored(assumed or {}) | found
+            _check_same(folder, found, {key: value for key, value in wanted.items() if key not in _CHANGEABLE})
+            refuse_changed(folder, began, inputs or {})
+        inputs = began | (inputs or {})
+        stored = {"format": storage.FORMAT, "twincell": version("twincell"), "config": wanted, "inputs": inputs}
+        write_file(path, json.dumps(stored, indent=2).encode(), overwrite=True)
         logger = None
         if client:
             try:
@@ -100,30 +120,51 @@ def open_run(
                 raise InputError(
                     f"wandb did not start ({error}); run `wandb login`, or set WANDB_MODE=offline"
                 ) from None
-        yield Run(folder, progress, logger, device)
+        yield Run(folder, progress, logger, device, inputs)
 
 
 def read_config(folder: Path) -> dict[str, Any]:
     """What the run in a folder was asked to do."""
+    return _read(folder)[0]
+
+
+def recorded_settings(folder: Path, kind: Mapping[str, Any], assumed: Mapping[str, Any]) -> dict[str, Any]:
+    """The values that a folder's run has for the settings in `assumed`; none unless its configuration includes `kind`.
+
+    A run resumes with these, though a later release's recipe has others.
+    """
+    found = read_config(folder) if (folder / _CONFIG_FILE).is_file() else {}
+    if any(found.get(key) != value for key, value in kind.items()):
+        return {}
+    return {name: found.get(name, value) for name, value in assumed.items() if name not in _SOURCES}
+
+
+def _read(folder: Path) -> tuple[dict[str, Any], Inputs]:
     path = folder / _CONFIG_FILE
     if not path.is_file():
         raise InputError(f"{folder} is not a run folder: it has no {_CONFIG_FILE}")
     try:
         stored = json.loads(path.read_bytes())
-        number, config = stored["format"], dict(stored["config"])
+        check_format(path, stored["format"], storage.FORMAT)
+        return dict(stored["config"]), dict(stored.get("inputs", {}))
+    except InputError:
+        raise
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{path} is damaged; restore it, or choose another folder") from None
-    storage.check_format(path, number)
-    return config
+
+
+def _as_stored(config: Mapping[str, Any]) -> dict[str, Any]:
+    return dict(json.loads(json.dumps(config, default=_plain)))
 
 
 def _plain(value: Any) -> Any:
-    """Paths and arrays, which an env's keywords may hold, as JSON takes them."""
+    """Paths, arrays and a `Connector`, which an env's keywords may hold, as JSON takes them."""
+    if dataclasses.is_dataclass(type(value)):
+        return dataclasses.asdict(value)
     return os.fspath(value) if isinstance(value, os.PathLike) else value.tolist()
 
 
-def _check_same(folder: Path, wanted: Mapping[str, Any]) -> None:
-    found = read_config(folder)
+def _check_same(folder: Path, found: Mapping[str, Any], wanted: Mapping[str, Any]) -> None:
     for key, value in wanted.items():
         if key == "labels" and value and found.get(key) not in (None, value):
             raise InputError(f"the marks have changed since the run in {folder} began; choose another folder")

@@ -14,6 +14,7 @@ import numpy as np
 import safetensors
 from gymnasium.envs.registration import EnvSpec
 
+from twincell.agents import inputs
 from twincell.agents.parallel import Parcel, spread
 from twincell.agents.run import Run
 from twincell.encoders import storage
@@ -57,7 +58,8 @@ def collect(run: Run, folder: Path, env: Env, job: Collection, workers: int | No
     done: Iterable[tuple[int, tuple[Arrays, float]]] = ((index, _play(env, job, index)) for index in missing)
     if workers:
         policy = Parcel.of(job.policy) if job.policy else None
-        done = spread({index: partial(_play_apart, env.spec, job, policy, index) for index in missing}, workers)
+        check = partial(inputs.refuse_changed, run.folder, run.inputs)
+        done = spread({index: partial(_play_apart, env.spec, job, policy, index, check) for index in missing}, workers)
     seconds = 0.0
     for index, (trials, spent) in run.track(done, label, total, total - len(missing)):
         about = {"env": env.spec.id, "seed": list(job.seed), "index": index}
@@ -137,6 +139,10 @@ def _play(env: Env, job: Collection, index: int) -> tuple[Arrays, float]:
     return job.play(env, count, rng, job.policy), time.process_time() - start
 
 
-def _play_apart(spec: EnvSpec, job: Collection, policy: Parcel | None, index: int) -> tuple[Arrays, float]:
+def _play_apart(
+    spec: EnvSpec, job: Collection, policy: Parcel | None, index: int, check: Callable[[inputs.Inputs], None]
+) -> tuple[Arrays, float]:
     with closing(gym.make(spec)) as env, policy.unpacked() if policy else nullcontext() as path:
+        # Each new env reads its meshes again, perhaps hours later or on another machine.
+        check(inputs.digests(spec.kwargs))
         return _play(env, job._replace(policy=path), index)

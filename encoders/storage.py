@@ -4,16 +4,17 @@ import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import safetensors
 import safetensors.numpy
-import torch
-from torch import nn
 
 from twincell.envs.errors import InputError
-from twincell.envs.files import write_file
+from twincell.envs.files import check_format, write_file
+
+if TYPE_CHECKING:
+    from torch import nn
 
 FORMAT = 1
 
@@ -45,10 +46,10 @@ def load(path: Path, kind: str) -> Stored:
     try:
         with safetensors.safe_open(path, "numpy") as file:
             header = json.loads((file.metadata() or {})["twincell"])
-            check_format(path, header["format"])
+            check_format(path, header["format"], FORMAT)
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         intact, found = header["sha256"] == _digest(arrays, header["description"]), header["kind"]
-    except (safetensors.SafetensorError, json.JSONDecodeError, KeyError):
+    except (safetensors.SafetensorError, json.JSONDecodeError, KeyError, TypeError):
         intact = False
     if not intact:
         raise InputError(f"{path} is damaged or is not a twincell file; restore it from a copy, or train again")
@@ -57,19 +58,15 @@ def load(path: Path, kind: str) -> Stored:
     return Stored(arrays, header["description"])
 
 
-def check_format(path: Path, version: object) -> None:
-    """Refuses a format that this release does not know."""
-    if version != FORMAT:
-        raise InputError(f"{path} has format {version}, and this twincell reads format {FORMAT}; upgrade twincell")
-
-
-def weights_of(module: nn.Module) -> Arrays:
+def weights_of(module: "nn.Module") -> Arrays:
     """A network's parameters and buffers."""
     return {name: tensor.cpu().numpy() for name, tensor in module.state_dict().items()}
 
 
-def set_weights(module: nn.Module, arrays: Mapping[str, np.ndarray]) -> None:
+def set_weights(module: "nn.Module", arrays: Mapping[str, np.ndarray]) -> None:
     """The inverse of `weights_of`."""
+    import torch  # here, as collecting trials needs none
+
     module.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
 
 

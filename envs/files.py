@@ -1,10 +1,15 @@
 """Reading users' files, and writing so that a crash leaves the old file or the new one, and never half of either."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+import filelock
+
 from twincell.envs.errors import InputError
+
+_PARTIAL = ".twincell-partial"
 
 
 def read_file(path: Path, what: str, suffixes: Sequence[str], most_bytes: int) -> bytes:
@@ -28,7 +33,7 @@ def write_file(path: Path, content: bytes, *, overwrite: bool = False) -> None:
     if not overwrite:
         refuse_existing(path)
     target = path.resolve()
-    partial = target.with_name(f".{target.name}.{os.getpid()}")
+    partial = target.with_name(f".{target.name}.{os.getpid()}{_PARTIAL}")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("wb") as file:
@@ -37,12 +42,50 @@ def write_file(path: Path, content: bytes, *, overwrite: bool = False) -> None:
             os.fsync(file.fileno())
         partial.replace(target)
     except OSError as error:
-        if partial.exists():
-            partial.unlink()
         raise InputError(f"cannot write {path}: {error.strerror}") from None
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+@contextmanager
+def locked(lock: Path, busy: str, writes: Sequence[str] = ("*",)) -> Iterator[None]:
+    """Keeps other processes out of a folder, and clears away what a killed one left half written.
+
+    Args:
+        lock: A file in the folder, which is made if need be. The system frees it however its holder ends.
+        busy: The message if another process holds it.
+        writes: Patterns for the names of the files that its holder alone writes.
+    """
+    with ExitStack() as stack:
+        try:
+            lock.parent.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(filelock.FileLock(lock, timeout=0))
+            _clear_partials(lock.parent, lock.name, writes)
+        except filelock.Timeout:
+            raise InputError(busy) from None
+        except OSError as error:
+            raise InputError(f"cannot write in {lock.parent}: {error.strerror}") from None
+        yield
+
+
+def _clear_partials(folder: Path, lock: str, writes: Sequence[str]) -> None:
+    for inner, folders, names in os.walk(folder):
+        if lock in names and Path(inner) != folder:
+            folders.clear()  # it is another holder's
+            continue
+        for path in (Path(inner, name) for name in names if name.endswith(_PARTIAL)):
+            if any(path.match(f".{pattern}.*") for pattern in writes):
+                path.unlink()
 
 
 def refuse_existing(path: Path) -> None:
     """Refuses a path that is taken."""
     if path.exists():
         raise InputError(f"{path} already exists; delete it or choose another name")
+
+
+def check_format(path: Path, found: object, known: int) -> None:
+    """Refuses a stored format that this release does not know."""
+    if found != known:
+        raise InputError(f"{path} has format {found}, and this twincell reads format {known}; upgrade twincell")

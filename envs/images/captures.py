@@ -10,13 +10,13 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, PositiveInt, Val
 
 from twincell.envs.devices import Frame
 from twincell.envs.errors import InputError
-from twincell.envs.files import write_file
+from twincell.envs.files import check_format, write_file
 from twincell.envs.geometry import Intrinsics
 from twincell.envs.images.reading import check_size, read_color, read_depth
 
 FORMAT = 1  # of both JSON files
 LENS_FILE = "intrinsics.json"
-_COLOR, _DEPTH, _MARKS = "-color.png", "-depth.png", "-marks.json"
+_COLOR, _DEPTH, MARKS = "-color.png", "-depth.png", "-marks.json"
 
 _Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 _Model = TypeVar("_Model", bound=BaseModel)
@@ -90,9 +90,13 @@ class Captures:
             raise InputError(f"{folder} has no {missing}; fill it with `twincell cell capture {folder}`")
         self.intrinsics, self._unit = read_lens(self.folder / LENS_FILE)
 
+    def files(self, name: str) -> list[Path]:
+        """Where a frame's colour and depth are."""
+        return [self._files.get((name + end).lower(), self.folder / (name + end)) for end in (_COLOR, _DEPTH)]
+
     def frame(self, name: str) -> Frame:
         """A frame's two images."""
-        color, depth = (self._files.get((name + end).lower(), self.folder / (name + end)) for end in (_COLOR, _DEPTH))
+        color, depth = self.files(name)
         frame = Frame(read_color(color), read_depth(depth, self._unit))
         for path, image in (color, frame.color), (depth, frame.depth):
             check_size(path, image, self.folder / LENS_FILE, self.intrinsics.width, self.intrinsics.height)
@@ -100,12 +104,12 @@ class Captures:
 
     def marks(self, name: str) -> list[Mark]:
         """A frame's marks, oldest first."""
-        path = self.folder / (name + _MARKS)
+        path = self.folder / (name + MARKS)
         return self._inside(path, _parse(path, _MarksFile).marks) if path.exists() else []
 
     def save_marks(self, name: str, marks: Sequence[Mark]) -> None:
         """Replaces a frame's marks, atomically."""
-        path = self.folder / (name + _MARKS)
+        path = self.folder / (name + MARKS)
         lines = ",\n".join(mark.model_dump_json(exclude_none=True) for mark in self._inside(path, list(marks)))
         write_file(path, f'{{"format": {FORMAT}, "marks": [\n{lines}\n]}}\n'.encode(), overwrite=True)
 
@@ -130,8 +134,7 @@ def _parse(path: Path, model: type[_Model]) -> _Model:
         version = stored["format"]
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{path} is damaged or is not a twincell file; restore it from a copy") from None
-    if version != FORMAT:
-        raise InputError(f"{path} has format {version}, and this twincell reads format {FORMAT}; upgrade twincell")
+    check_format(path, version, FORMAT)
     try:
         return model.model_validate(stored)
     except ValidationError as error:

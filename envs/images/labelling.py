@@ -15,13 +15,13 @@ from typing import Any
 from urllib.parse import unquote
 
 import cv2
-import filelock
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from twincell.envs.errors import InputError
+from twincell.envs.files import locked
 from twincell.envs.fruit.spec import MOST_DEPTH
-from twincell.envs.images.captures import Captures, Mark
+from twincell.envs.images.captures import MARKS, Captures, Mark
 from twincell.envs.images.things import table_points
 from twincell.envs.sim.soft_hand import STROKE
 from twincell.envs.table import NoTable
@@ -92,12 +92,8 @@ def open_labelling(folder: str | os.PathLike[str], port: int = 0) -> Iterator[La
     """Listens on a port of 127.0.0.1, by default any free one, and locks other labelling processes out."""
     captures = Captures(folder)
     with ExitStack() as stack:
-        try:
-            stack.enter_context(filelock.FileLock(captures.folder / _LOCK_FILE, timeout=0))
-        except filelock.Timeout:
-            raise InputError(f"another `twincell label` has {folder} open; use its page, or stop it") from None
-        except OSError as error:
-            raise InputError(f"cannot write in {folder}: {error.strerror}") from None
+        busy = f"another `twincell label` has {folder} open; use its page, or stop it"
+        stack.enter_context(locked(captures.folder / _LOCK_FILE, busy, [f"*{MARKS}"]))
         try:
             server = stack.enter_context(LabelServer(captures, port))
         except OSError as error:

@@ -19,6 +19,7 @@ from twincell.envs.objects.voxels import Outline, Voxels
 from twincell.envs.render.mesh import Mesh
 
 FORMAT = 3  # raise it whenever the same file would give another shape
+_UNREADABLE = (OSError, EOFError, ValueError, KeyError, NotImplementedError, zipfile.BadZipFile, zlib.error)
 
 
 class Shape(NamedTuple):
@@ -46,7 +47,7 @@ def read(entry: Path, folder: Path) -> Shape | None:
             mesh = Mesh(vertices=file["vertices"], normals=file["normals"], faces=file["faces"], colors=file["colors"])
             outline = Outline(about["length"], file["widths"])
             return Shape(outline, voxels, mesh, np.split(file["corners"], about["ends"][:-1]))
-    except (OSError, EOFError, ValueError, KeyError, NotImplementedError, zipfile.BadZipFile, zlib.error):
+    except _UNREADABLE:
         return None
 
 
@@ -63,6 +64,13 @@ def write(entry: Path, shape: Shape, folder: Path, companions: list[str]) -> Non
     )  # fmt: skip
     with contextlib.suppress(InputError):
         write_file(entry, buffer.getvalue(), overwrite=True)
+
+
+def companions(entry: Path, folder: Path) -> dict[str, list[str]]:
+    """The present digests of the materials and textures that a cached mesh names; none if it is not cached."""
+    with contextlib.suppress(*_UNREADABLE), entry.open("rb") as stream, np.load(stream) as file:
+        return _digests(folder, list(json.loads(str(file["about"]))["companions"]))
+    return {}
 
 
 def _digests(folder: Path, names: list[str]) -> dict[str, list[str]]:

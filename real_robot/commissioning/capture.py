@@ -9,7 +9,7 @@ import numpy as np
 
 from twincell.envs.devices import Camera
 from twincell.envs.errors import InputError
-from twincell.envs.files import write_file
+from twincell.envs.files import locked, write_file
 from twincell.envs.images.captures import FORMAT, LENS_FILE
 
 _DEPTH_UNIT = 0.001  # m
@@ -17,6 +17,12 @@ _DEPTH_UNIT = 0.001  # m
 
 def capture(camera: Camera, folder: Path, frames: int) -> list[Path]:
     """Adds frames to a folder, after any that it holds, and returns the colour files."""
+    busy = f"another `twincell cell capture` is saving in {folder}; wait for it or choose another folder"
+    with locked(folder / ".capture.lock", busy, ["*.png", LENS_FILE]):
+        return _add_frames(camera, folder, frames)
+
+
+def _add_frames(camera: Camera, folder: Path, frames: int) -> list[Path]:
     description = json.dumps({"format": FORMAT, **asdict(camera.intrinsics), "depth_unit": _DEPTH_UNIT}, indent=2)
     lens = folder / LENS_FILE
     if not lens.exists():

@@ -1,0 +1,71 @@
+"""Digests of what a run reads from outside its folder, so that it notices when one has changed."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import safetensors
+
+from twincell.envs.errors import InputError
+from twincell.envs.images.captures import Captures
+from twincell.envs.objects import cache
+from twincell.envs.objects.spec import specs_of
+
+Inputs = dict[str, str]  # by what a message calls each
+
+_CELL = "the cell"
+
+
+def digests(given: Mapping[str, Any]) -> Inputs:
+    """Those of `objects`, `data`, `labels` and `cell`, among an env's keywords and a recipe's settings.
+
+    Make the env first, which checks its meshes and notes their textures.
+    """
+    found = {}
+    for spec in specs_of(given["objects"]) if given.get("objects") else []:
+        path = spec.file.expanduser()
+        entry = cache.entry_for(path.read_bytes())
+        found[f"the mesh {spec.file}"] = entry.stem[:16]
+        for name, contents in cache.companions(entry, path.parent).items():
+            found[f"{name}, beside {spec.file},"] = _digest(each.encode() for each in contents)
+    if data := given.get("data"):
+        if not (shards := sorted(Path(data).rglob("shard-*"))):
+            raise InputError(f"{data} holds no shards; name a folder from `twincell collect`")
+        found[f"the data in {data}"] = _digest(map(_header, shards))
+    if labels := given.get("labels"):
+        # Their folder may move, so it is not named.
+        captures = Captures(labels)
+        files = (path.read_bytes() for name in captures.marked() for path in captures.files(name))
+        found["a marked frame"], found["the marks' camera"] = (
+            _digest(files),
+            _digest([repr(captures.intrinsics).encode()]),
+        )
+    if cell := given.get("cell"):
+        # A rehearsal's data must not pass for the robot's. All else in a cell file may be taught again.
+        found[_CELL] = "virtual" if getattr(cell, "virtual", None) else "physical"
+    return found
+
+
+def refuse_changed(folder: Path, began: Inputs, now: Inputs) -> None:
+    """Refuses an input that is not what the run in `folder` began with."""
+    for name, digest in now.items():
+        if began.get(name, digest) == digest:
+            continue
+        if name == _CELL:
+            raise InputError(f"{folder} holds a run on a {began[name]} cell, not a {digest} one; choose another folder")
+        raise InputError(f"{name} has changed since the run in {folder} began; restore it, or choose another folder")
+
+
+def _digest(parts: Iterable[bytes]) -> str:
+    return hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()[:16]
+
+
+def _header(shard: Path) -> bytes:
+    """It holds the shard's own checksum, so the rest need not be read."""
+    try:
+        with safetensors.safe_open(shard, "numpy") as file:
+            return json.dumps(file.metadata()).encode()
+    except safetensors.SafetensorError:
+        raise InputError(f"{shard} is damaged or is not a twincell file; restore it, or delete it") from None
