@@ -17,6 +17,8 @@ HISTORY = 12  # samples in a `Reading`: the last 96 ms
 BRAKING = 10.0  # m/s² when a motion is abandoned: ur_rtde's default for a stop
 _RELAXED_FORCE = 2.0  # N: above the sensor's noise and drift, so that a relaxed arm does not creep
 
+Law = tuple[Pose, float, float, float, Array, Array, float]  # what `tick` takes after the wrench
+
 
 class Reading(NamedTuple):
     """What happened during a motion.
@@ -88,12 +90,7 @@ class ControlLoop:
         try:
             wrench = self._sensor.read()
             self._check(wrench)
-            to = self._setpoint
-            self._command, self._velocity = tick(
-                self._command, self._velocity, wrench,
-                to.pose, float(to.speed), float(to.yield_force), float(to.press), to.held, self._packed_limits,
-                float(to.yield_torque),
-            )  # fmt: skip
+            self._command, self._velocity = tick(self._command, self._velocity, wrench, *self._law())
             self._arm.servo(self._command)
             self._clock.wait()
             self._wrenches.append(wrench)
@@ -104,10 +101,8 @@ class ControlLoop:
 
     def run(self, setpoint: Setpoint, ticks: int) -> Reading:
         self.follow(setpoint)
-        for _ in range(ticks):
-            self.tick()
-            if self.overloaded:
-                break
+        while ticks > 0 and not self.overloaded:
+            ticks -= self._advance(ticks)
         return self.read()
 
     def read(self) -> Reading:
@@ -126,6 +121,16 @@ class ControlLoop:
             self._fault = fault
             self._arm.stop()
         return self._fault
+
+    def _advance(self, ticks: int) -> int:
+        """Takes from one to `ticks` ticks, none of them after an overload, and returns how many."""
+        self.tick()
+        return 1
+
+    def _law(self) -> Law:
+        to = self._setpoint
+        speed, yield_force, press = float(to.speed), float(to.yield_force), float(to.press)
+        return to.pose, speed, yield_force, press, to.held, self._packed_limits, float(to.yield_torque)
 
     def _check(self, wrench: Array) -> None:
         fx, fy, fz, tx, ty, tz = wrench.tolist()

@@ -18,6 +18,7 @@ from twincell.envs.errors import MotionFault
 from twincell.envs.geometry import D435, displacement, invert, make_pose
 from twincell.envs.sim.camera import SimCamera
 from twincell.envs.sim.gripper import SimGripper
+from twincell.envs.sim.world import World
 from twincell.real_robot import load_cell
 from twincell.real_robot.virtual.launch import virtual_cell
 from twincell.real_robot.virtual.layout import Layout
@@ -26,15 +27,16 @@ PLUG = CATALOGUE["power"]
 LAYOUTS = {"cb3": Layout(), "e-series": Layout(arm="UR5e", sensor="builtin", gripper="pneumatic")}
 
 
-@pytest.fixture(scope="module", params=["simulation", *LAYOUTS])
+@pytest.fixture(scope="module", params=["compiled", "pybullet", *LAYOUTS])
 def devices(request, tmp_path_factory):
     """The same scene in each world. `face` is the tool's pose with the plug at the mouth of the hole."""
-    with contextlib.closing(SimulatedCell().open_connector(PLUG, 64)) as scene, contextlib.ExitStack() as cleanup:
+    cell = SimulatedCell() if request.param in LAYOUTS else SimulatedCell(physics=request.param)
+    with contextlib.closing(cell.open_connector(PLUG, 64)) as scene, contextlib.ExitStack() as cleanup:
         seated = scene.arrange(np.random.default_rng(0), np.zeros(2), hover=0.02)
         found = SimpleNamespace(face=seated @ make_pose((0, 0, -PLUG.depth)), truth=scene.variation)
-        if request.param == "simulation":
+        if request.param not in LAYOUTS:
             found.controller, found.camera = scene.controller, SimCamera(D435, scene.view)
-            found.gripper = SimGripper(scene.world, PLUG.height)
+            found.gripper = SimGripper(cleanup.enter_context(contextlib.closing(World())), PLUG.height)
         else:
             path = tmp_path_factory.mktemp("cell") / "cell.toml"
             cleanup.enter_context(virtual_cell(path, LAYOUTS[request.param]))

@@ -1,110 +1,51 @@
-"""Contact between a straight plug of any outline and its socket.
+"""Where a straight plug of any outline touches its socket.
 
-PyBullet collides boxes exactly, but has no exact form for other prisms: it pads convex meshes, and a part that slides
-over a face made of many pieces catches on their seams. Here the contacts are found from the two outlines, and solved
-after each of PyBullet's steps, which still carries the body and every other force on it.
-
-The work is done in the socket's frame. An outline is its sides, each a row of x0, y0, x1, y1.
+The contacts are found from the two outlines, in the socket's frame. An outline is its sides, each a row of x0, y0, x1,
+y1, with its solid on the left.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from twincell.envs.connector import parts
-from twincell.envs.connector.impulses import solve
 from twincell.envs.connector.outlines import corners
 from twincell.envs.connector.spec import Connector
-from twincell.envs.connector.variation import Variation
-from twincell.envs.geometry import Array, Pose, Vector, compose, from_vector, invert, rotate
+from twincell.envs.geometry import Array, Pose, Vector, rotate
 from twincell.envs.jit import inline, jit
-from twincell.envs.sim.bullet import pybullet
-from twincell.envs.sim.world import Quaternion, World, pose_from_bullet
 
-_SKIN = 2e-5  # m: gaps this much wider than a step could close still count as contacts
 _TOUCH = 1e-7  # m of overlap that count as none
-_EXTREMES = 8  # directions in which a flat contact's outermost points are kept
 _MOST_CONTACTS = 64
+# In which a flat contact's outermost points are kept: between the axes, so that no side of a block is square to one.
+_DIRECTIONS = np.array([(math.cos(angle), math.sin(angle)) for angle in math.tau * (np.arange(8) + 0.5) / 8])
 
 
-class OutlineContact:
-    """Keeps a body, whose plug has the connector's outline, out of a socket that PyBullet does not know of."""
+class Fit(NamedTuple):
+    """A plug and its socket, in metres.
 
-    def __init__(self, world: World, body: int, connector: Connector, variation: Variation) -> None:
-        self._body, self._client = body, world.client
-        # Every side has its solid on the left, so the hole's run backwards.
-        socket = np.concatenate([_sides(corners(parts.socket_block(connector))), _sides(corners(connector.hole)[::-1])])
-        self._scene = (
-            corners(connector.plug) + variation.tool_from_plug[:2, 3],
-            float(variation.tool_from_plug[2, 3]),
-            socket,
-            variation.base_from_socket,
-            connector.depth,
-            variation.friction,
-            world.timestep,
-        )
-        world.constraints.append(self._correct)
+    Attributes:
+        plug: The corners of its tip (n × 2), in the tool frame.
+        tip: Their z.
+        socket: The sides of its block, then those of its hole.
+        depth: The hole's.
+    """
 
-    def _correct(self) -> None:
-        body, client = self._body, self._client
-        position, orientation = pybullet.getBasePositionAndOrientation(body, client)
-        linear, angular = pybullet.getBaseVelocity(body, client)
-        touching, position, orientation, linear, angular = _step_again(
-            position, orientation, linear, angular, *self._scene
-        )
-        if touching:
-            pybullet.resetBasePositionAndOrientation(body, position, orientation, client)
-            pybullet.resetBaseVelocity(body, linear, angular, client)
+    plug: Array
+    tip: float
+    socket: Array
+    depth: float
 
+    @classmethod
+    def of(cls, connector: Connector) -> "Fit":
+        """With the plug's tip at the tool centre point."""
+        rings = corners(parts.socket_block(connector)), corners(connector.hole)[::-1]
+        socket = np.concatenate([np.hstack([ring, np.roll(ring, -1, axis=0)]) for ring in rings])
+        return cls(corners(connector.plug), 0.0, socket, connector.depth)
 
-def _sides(points: Array) -> Array:
-    return np.hstack([points, np.roll(points, -1, axis=0)])
-
-
-@jit
-def _step_again(
-    position: Vector,
-    orientation: Quaternion,
-    linear: Vector,
-    angular: Vector,
-    outline: Array,
-    tip: float,
-    socket: Array,
-    base_from_socket: Pose,
-    depth: float,
-    friction: float,
-    timestep: float,
-) -> tuple[bool, Vector, Quaternion, Vector, Vector]:
-    """Takes the body's state after a step without the socket to its state after the same step with it."""
-    socket_from_base = invert(base_from_socket)
-    free = np.array((*rotate(socket_from_base, linear), *rotate(socket_from_base, angular)))
-    after = compose(socket_from_base, pose_from_bullet(position, orientation))
-    before = compose(from_vector(-timestep * free), after)
-    for axis in range(3):
-        before[axis, 3] = after[axis, 3] - timestep * free[axis]
-
-    sideways = timestep * (math.hypot(free[0], free[1]) + 0.025 * abs(free[5]))
-    contacts = _find(before, outline, tip, socket, depth, _SKIN + sideways, _SKIN + timestep * abs(free[2]))
-    if not len(contacts):
-        return False, position, orientation, linear, angular
-    new = solve(contacts, free, friction, timestep)
-    vx, vy, vz = rotate(base_from_socket, (new[0] - free[0], new[1] - free[1], new[2] - free[2]))
-    wx, wy, wz = rotate(base_from_socket, (new[3] - free[3], new[4] - free[4], new[5] - free[5]))
-    x, y, z, w = orientation
-    half = timestep / 2
-    return (
-        True,
-        (position[0] + timestep * vx, position[1] + timestep * vy, position[2] + timestep * vz),
-        # To first order, since one step turns it by a thousandth of a radian at most.
-        (
-            x + half * (wx * w + wy * z - wz * y),
-            y + half * (wy * w + wz * x - wx * z),
-            z + half * (wz * w + wx * y - wy * x),
-            w - half * (wx * x + wy * y + wz * z),
-        ),
-        (linear[0] + vx, linear[1] + vy, linear[2] + vz),
-        (angular[0] + wx, angular[1] + wy, angular[2] + wz),
-    )
+    def gripped_at(self, place: Array) -> "Fit":
+        """With the plug moved in the tool frame."""
+        return Fit(self.plug + place[:2], self.tip + float(place[2]), self.socket, self.depth)
 
 
 @inline
@@ -117,43 +58,53 @@ def _from_side(sides: Array, side: int, x: float, y: float) -> tuple[float, floa
 
 
 @jit
-def _depths(points: Array, sides: Array) -> Array:
-    """How far inside the solid that `sides` bound each point is; -1 if it is outside."""
-    depths = np.full(len(points), -1.0)
-    for point in range(len(points)):
-        x, y, inside = points[point, 0], points[point, 1], False
-        for side in range(len(sides)):
-            x0, y0, x1, y1 = sides[side, 0], sides[side, 1], sides[side, 2], sides[side, 3]
-            if (y0 > y) != (y1 > y) and x < x0 + (y - y0) / (y1 - y0) * (x1 - x0):
-                inside = not inside
-        if inside:
-            least = math.inf
-            for side in range(len(sides)):
-                across, down = _from_side(sides, side, x, y)
-                least = min(least, across * across + down * down)
-            depths[point] = math.sqrt(least)
-    return depths
+def _depth(sides: Array, x: float, y: float) -> float:
+    """How far inside the solid that `sides` bound a point is; 0 if it is outside."""
+    inside = False
+    for side in range(len(sides)):
+        x0, y0, x1, y1 = sides[side, 0], sides[side, 1], sides[side, 2], sides[side, 3]
+        if (y0 > y) != (y1 > y) and x < x0 + (y - y0) / (y1 - y0) * (x1 - x0):
+            inside = not inside
+    if not inside:
+        return 0.0
+    least = math.inf
+    for side in range(len(sides)):
+        across, down = _from_side(sides, side, x, y)
+        least = min(least, across * across + down * down)
+    return math.sqrt(least)
 
 
 @jit
 def _overlap(plug: Array, socket: Array) -> tuple[Array, float]:
-    """The corners of the area in which two outlines overlap, and the depth of the deepest."""
+    """The corners of the area in which two outlines overlap, and how far one reaches into the other."""
     found = np.empty((4 * (len(plug) + len(socket)), 2))
     count, deepest = 0, 0.0
     for points, solid in ((plug, socket), (socket, plug)):
-        for point, depth in enumerate(_depths(points, solid)):
+        for point in range(len(points)):
+            depth = _depth(solid, points[point, 0], points[point, 1])
             if depth > _TOUCH:
                 found[count, 0], found[count, 1] = points[point, 0], points[point, 1]
                 count, deepest = count + 1, max(deepest, depth)
+    cuts = np.zeros(len(socket) + 1)  # where along one of the plug's sides each piece of it starts
     for i in range(len(plug)):
-        ax, ay = plug[i, 2] - plug[i, 0], plug[i, 3] - plug[i, 1]
+        ax, ay, pieces = plug[i, 2] - plug[i, 0], plug[i, 3] - plug[i, 1], 1
         for j in range(len(socket)):
             dx, dy = socket[j, 0] - plug[i, 0], socket[j, 1] - plug[i, 1]
             bx, by = socket[j, 2] - socket[j, 0], socket[j, 3] - socket[j, 1]
             whole, first, second = ax * by - ay * bx, dx * by - dy * bx, dx * ay - dy * ax
             if 0 < first * whole < whole * whole and 0 < second * whole < whole * whole and count < len(found):
                 found[count, 0], found[count, 1] = plug[i, 0] + ax * first / whole, plug[i, 1] + ay * first / whole
-                count += 1
+                cuts[pieces] = first / whole
+                count, pieces = count + 1, pieces + 1
+        if pieces == 1:
+            continue
+        # A plug that lies right across a wall has no corner in it, so the middle of each piece of a side counts too.
+        for piece in range(pieces):
+            start, end = cuts[piece], 1.0
+            for other in range(pieces):
+                end = cuts[other] if start < cuts[other] < end else end
+            middle = (start + end) / 2
+            deepest = max(deepest, _depth(socket, plug[i, 0] + ax * middle, plug[i, 1] + ay * middle))
     return found[:count], deepest
 
 
@@ -165,8 +116,9 @@ def _tip_height(pose: Pose, tip: float, x: float, y: float) -> float:
 
 
 @jit
-def _find(pose: Pose, outline: Array, tip: float, socket: Array, depth: float, reach: float, fall: float) -> Array:
-    """The contacts of a body at `pose`, whose plug may move by `reach` sideways and by `fall` downwards."""
+def find_contacts(pose: Pose, fit: Fit, reach: float, fall: float) -> Array:
+    """The contacts of a tool at `pose`, whose plug may move by `reach` sideways and by `fall` downwards."""
+    outline, tip, socket, depth = fit
     plug = np.empty((len(outline), 4))
     lowest = -math.inf
     for i in range(len(outline)):
@@ -184,7 +136,7 @@ def _find(pose: Pose, outline: Array, tip: float, socket: Array, depth: float, r
     upwards = -math.inf
     for i in range(len(overlap)):
         upwards = max(upwards, _tip_height(pose, tip, overlap[i, 0], overlap[i, 1]))
-    if sideways > max(upwards, 0.0):
+    if sideways > max(upwards, _TOUCH):
         return contacts[: _rest_on(overlap, 0.0, pose, tip, contacts)]
     # The socket's first side starts at a corner of its block, outside which there is no seat.
     in_hole = abs(pose[0, 3]) < abs(socket[0, 0]) and abs(pose[1, 3]) < abs(socket[0, 1])
@@ -199,10 +151,8 @@ def _find(pose: Pose, outline: Array, tip: float, socket: Array, depth: float, r
 def _rest_on(points: Array, level: float, pose: Pose, tip: float, contacts: Array) -> int:
     """Writes the contacts between the tip and a level surface, at the outermost of `points`, and counts them."""
     count, first, last = 0, -1, -1
-    for direction in range(_EXTREMES):
-        # Between the axes, so that no side of a block is square to one.
-        angle = math.tau * (direction + 0.5) / _EXTREMES
-        cosine, sine, best = math.cos(angle), math.sin(angle), 0
+    for direction in range(len(_DIRECTIONS)):
+        cosine, sine, best = _DIRECTIONS[direction, 0], _DIRECTIONS[direction, 1], 0
         for point in range(len(points)):
             if (points[point, 0] - points[best, 0]) * cosine + (points[point, 1] - points[best, 1]) * sine > 0:
                 best = point
@@ -222,9 +172,9 @@ def _lean_on(
     lengths = np.empty(len(sides))
     for side in range(len(sides)):
         lengths[side] = math.sqrt((sides[side, 2] - sides[side, 0]) ** 2 + (sides[side, 3] - sides[side, 1]) ** 2)
-    for point, depth in enumerate(_depths(points, sides)):
+    for point in range(len(points)):
         x, y = points[point, 0], points[point, 1]
-        sunk = 1.001 * max(0.0, depth) + _TOUCH
+        sunk = 1.001 * _depth(sides, x, y) + _TOUCH
         for side in range(len(sides)):
             along_x, along_y, length = sides[side, 2] - sides[side, 0], sides[side, 3] - sides[side, 1], lengths[side]
             across, down = x - sides[side, 0], y - sides[side, 1]

@@ -68,6 +68,7 @@ class ConnectorSearchEnv(TaskEnv[ConnectorScene]):
         split: `"train"`, `"validation"` or `"test"`.
         connector: A catalogue name, a dict of `Connector`'s fields, or `"random"` for a new one in each episode.
         yaw: Whether the plug also starts turned, and a third action turns it. Offsets then end with the yaw (rad).
+        physics: What moves the simulated plug: `"compiled"` code of our own, or `"pybullet"`, which is slower.
 
     Attributes:
         connector: The present one. Before the first reset, a random one is the largest that may be drawn.
@@ -85,13 +86,14 @@ class ConnectorSearchEnv(TaskEnv[ConnectorScene]):
         split: str = "train",
         connector: str | Mapping[str, Any] = "power",
         yaw: bool = False,
+        physics: str = "compiled",
     ) -> None:
         super().__init__(render_mode, split)
         checks.choice("randomize", randomize, [True, False])
         checks.choice("yaw", yaw, [True, False])
         if cell is not None and not isinstance(cell, ConnectorCell):
             raise InputError(f"cell must come from twincell.real_robot.load_cell(path), not be {cell!r}")
-        self._cell = cell or SimulatedCell(randomize=randomize)
+        self._cell = cell or SimulatedCell(randomize=randomize, physics=physics)
         self._image_size = size = checks.whole_number("image_size", image_size, 16, 1024)
         fixed = random_settings(connector)
         self.is_random, self._fixed, self.yaw = fixed is not None, fixed or {}, yaw

@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from twincell.envs.connector import parts
-from twincell.envs.connector.contact import OutlineContact
+from twincell.envs import checks
+from twincell.envs.connector import bullet
+from twincell.envs.connector.contact import Fit
+from twincell.envs.connector.dynamics import PlugArm, PlugLoop, Socket
 from twincell.envs.connector.spec import Connector
 from twincell.envs.connector.variation import Variation
 from twincell.envs.connector.view import ConnectorView, offset_pose
@@ -15,9 +17,9 @@ from twincell.envs.controller import ControlLoop
 from twincell.envs.devices import Image
 from twincell.envs.geometry import Array, Pose, displacement, invert, make_pose
 from twincell.envs.render.renderer import Renderer
-from twincell.envs.sim.arm import SimArm, SimForceSensor
+from twincell.envs.sim.arm import Servo, SimArm, SimForceSensor
 from twincell.envs.sim.camera import SimCamera
-from twincell.envs.sim.world import Box, World
+from twincell.envs.sim.world import World
 
 if TYPE_CHECKING:
     from twincell.envs.connector.picture import ConnectorPicture
@@ -33,54 +35,53 @@ class SimulatedCell:
 
     Attributes:
         randomize: Whether the scene varies and the sensors are noisy.
+        physics: What moves the plug: `"compiled"` code of our own, or `"pybullet"`.
         substeps: Physics steps per control period.
     """
 
     randomize: bool = True
+    physics: str = "compiled"
     substeps: int = 1
 
+    def __post_init__(self) -> None:
+        checks.choice("physics", self.physics, _SCENES)
+
     def open_connector(self, connector: Connector, image_size: int) -> "SimConnectorScene":
-        return SimConnectorScene(self, connector, image_size)
+        return _SCENES[self.physics](self, connector, image_size)
 
 
 class SimConnectorScene:
-    """A `ConnectorScene` in PyBullet. Its public attributes are ground truth, and exist in simulation only.
+    """A simulated `ConnectorScene`. Its public attributes are ground truth, and exist in simulation only.
 
     The plug is part of the tool: the task ends at 30 N, far below the force at which it would slip in a 2F-85.
     """
 
     insertion_force = 15.0
+    arm: Servo
+    sensor: SimForceSensor
+    controller: ControlLoop
 
     def __init__(self, cell: SimulatedCell, connector: Connector, image_size: int) -> None:
-        self._randomize, self._image_size = cell.randomize, image_size
-        self.world = World(cell.substeps)
+        self._randomize, self._substeps, self._image_size = cell.randomize, cell.substeps, image_size
         self.fit(connector)
 
     def fit(self, connector: Connector) -> None:
         """Changes the plug and the socket, from the next `arrange`."""
         self._connector, self._view = connector, ConnectorView(connector, self._image_size)
+        self._fit = Fit.of(connector)
         self._picture: ConnectorPicture | None = None
 
     def arrange(self, rng: np.random.Generator, offset: Array, hover: float = _HOVER) -> Pose:
         noise = rng if self._randomize else None
         self.variation = variation = Variation.sample(rng) if self._randomize else Variation()
         on_face = variation.base_from_socket @ invert(variation.tool_from_plug)
-        connector = self._connector
-
-        self.world.clear()
-        self.world.resolve_torques()
-        if connector.is_rectangle:
-            self.world.add_body(parts.socket_boxes(connector), variation.base_from_socket, friction=variation.friction)
-        size, center = parts.plug_box(connector)
-        plug = Box(size, tuple(center + variation.tool_from_plug[:3, 3]))
-        self.arm = SimArm(self.world, [plug], on_face @ offset_pose(offset, -hover))
-        if not connector.is_rectangle:
-            OutlineContact(self.world, self.arm.body, connector, variation)
-        self.sensor = SimForceSensor(self.arm, noise)
+        fit = self._fit.gripped_at(variation.tool_from_plug[:3, 3])
+        self._build(
+            Socket(fit, variation.base_from_socket, variation.friction), on_face @ offset_pose(offset, -hover), noise
+        )
         self.camera = SimCamera(self._view.lens, self.view, noise)
-        self.controller = ControlLoop(self.arm, self.sensor, self.world, LIMITS)
         self._view.dress(variation)
-        return on_face @ make_pose((0.0, 0.0, connector.depth))
+        return on_face @ make_pose((0.0, 0.0, self._connector.depth))
 
     def view(self) -> tuple[Renderer, Pose]:
         """The scene as it stands, and the pose of the wrist camera."""
@@ -89,7 +90,7 @@ class SimConnectorScene:
 
     def plug_pose(self) -> Pose:
         """`base_from_plug`."""
-        return self.world.pose_of(self.arm.body) @ self.variation.tool_from_plug
+        return self.arm.tool_pose() @ self.variation.tool_from_plug
 
     def look(self) -> Image:
         return self.camera.capture().color
@@ -106,7 +107,33 @@ class SimConnectorScene:
         # Not through the camera, whose noise would use up the episode's random numbers.
         renderer, base_from_camera = self.view()
         policy_view = renderer.render(self._view.lens, base_from_camera).color
-        return self._picture.draw(self.variation, self.world.pose_of(self.arm.body), policy_view)
+        return self._picture.draw(self.variation, self.arm.tool_pose(), policy_view)
+
+    def close(self) -> None:
+        pass
+
+    def _build(self, socket: Socket, base_from_tool: Pose, noise: np.random.Generator | None) -> None:
+        self.arm = arm = PlugArm(base_from_tool, socket, self._substeps)
+        self.sensor = SimForceSensor(arm, noise)
+        self.controller = PlugLoop(arm, self.sensor, LIMITS)
+
+
+class BulletConnectorScene(SimConnectorScene):
+    """The same scene in a PyBullet `world`, to which other bodies and forces can be added after each `arrange`."""
+
+    arm: SimArm
+
+    def __init__(self, cell: SimulatedCell, connector: Connector, image_size: int) -> None:
+        super().__init__(cell, connector, image_size)
+        self.world = World(cell.substeps)
 
     def close(self) -> None:
         self.world.close()
+
+    def _build(self, socket: Socket, base_from_tool: Pose, noise: np.random.Generator | None) -> None:
+        self.arm = bullet.build(self.world, self._connector, socket, self.variation.tool_from_plug, base_from_tool)
+        self.sensor = SimForceSensor(self.arm, noise)
+        self.controller = ControlLoop(self.arm, self.sensor, self.world, LIMITS)
+
+
+_SCENES = {"compiled": SimConnectorScene, "pybullet": BulletConnectorScene}

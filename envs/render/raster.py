@@ -96,6 +96,7 @@ def find_nearest(
     nearest[:] = -1
     nearness[:] = 1 / far
     nearest_allowed = np.float32(1 / near)
+    firsts, lasts = np.empty(height), np.empty(height)
     for face in range(len(faces)):
         i, j, k = faces[face, 0], faces[face, 1], faces[face, 2]
         a = lit[i, 0], lit[i, 1], lit[i, 2]
@@ -116,17 +117,22 @@ def find_nearest(
         drawn = False
         for sample in range(count):
             su, sv = SAMPLES[sample, 0], SAMPLES[sample, 1]
-            for row in range(max(0, math.ceil(top - sv)), min(height - 1, math.floor(bottom - sv)) + 1):
-                v = row + sv
+            highest = max(0, math.ceil(top - sv))
+            rows = min(height - 1, math.floor(bottom - sv)) + 1 - highest
+            # Unsigned indices and selects in place of branches let both inner loops use vector instructions.
+            for down in range(rows):
+                v = np.int32(highest + down) + sv
                 left, right = _narrow(ea, ra, v, su, width - 1 + su + 1e-9)
                 left, right = _narrow(eb, rb, v, left, right)
                 left, right = _narrow(ec, rc, v, left, right)
-                if left > right:
+                firsts[down] = np.ceil(left - su) if left <= right else 1.0
+                lasts[down] = np.floor(right - su) if left <= right else 0.0
+            for down in range(rows):
+                if firsts[down] > lasts[down]:
                     continue
-                first, last = math.ceil(left - su), math.floor(right - su)
-                start, slope = np.float32(du * (first + su) + dv * v + d0), np.float32(du)
+                row, first, last = highest + down, int(firsts[down]), int(lasts[down])
+                start, slope = np.float32(du * (first + su) + dv * (row + sv) + d0), np.float32(du)
                 drawn = True
-                # Unsigned indices and selects in place of branches let this loop use vector instructions.
                 for step in range(last - first + 1):
                     at = (np.uint64(sample), np.uint64(row), np.uint64(first + step))
                     value, old = start + slope * np.float32(np.int32(step)), nearness[at]
@@ -163,6 +169,19 @@ def _plane(planes: Singles, face: np.uint32, n: int, u: np.float32, v: np.float3
     return value
 
 
+@inline
+def _surface(planes: Singles, face: np.uint32, u: np.float32, v: np.float32) -> tuple[np.float32, Vector]:
+    """A triangle's depth at a point of the image, and its lit RGB there."""
+    z = np.float32(1) / _plane(planes, face, 0, u, v)
+    red, green, blue = _plane(planes, face, 1, u, v), _plane(planes, face, 2, u, v), _plane(planes, face, 3, u, v)
+    return z, (float(red * z), float(green * z), float(blue * z))
+
+
+@inline
+def _level(value: float) -> np.uint8:
+    return np.uint8(np.int32(min(255.0, max(0.0, value + 0.5))))
+
+
 @jit
 def shade(
     nearness: Singles,
@@ -181,33 +200,37 @@ def shade(
     `overlay`, a pixel keeps what it has unless a triangle is nearer.
     """
     count, height, width = nearest.shape
+    different = np.empty(width, np.int32)
     for row in range(height):
+        for column in range(width):
+            different[column] = 0
+        for sample in range(1, count):
+            for column in range(width):
+                different[column] |= nearest[sample, row, column] ^ nearest[0, row, column]
         for column in range(width):
             first = nearest[0, row, column]
             if overlay and (first < 0 or 0 < depth[row, column] * nearness[0, row, column] < 1):
                 continue
             depth[row, column] = np.float32(1) / nearness[0, row, column] if first >= 0 else 0.0
             # Inside a triangle one sample speaks for all.
-            different = 0
-            for sample in range(1, count):
-                different |= nearest[sample, row, column] ^ first
-            needed = count if different else 1
+            needed, share = (count, 1 / count) if different[column] else (1, 1.0)
             red = green = blue = 0.0
+            # Most pixels are plain, and are a third quicker without the loop.
+            if needed == 1 and first >= 0 and not textures[np.uint32(first), 1]:
+                red, green, blue = _surface(planes, np.uint32(first), np.float32(column), np.float32(row))[1]
+                needed = 0
             for sample in range(needed):
                 if nearest[sample, row, column] < 0:
                     red, green, blue = red + background[0], green + background[1], blue + background[2]
                     continue
                 face = np.uint32(nearest[sample, row, column])
                 u, v = np.float32(column + SAMPLES[sample, 0]), np.float32(row + SAMPLES[sample, 1])
-                z = np.float32(1) / _plane(planes, face, 0, u, v)
+                z, lit = _surface(planes, face, u, v)
                 r = g = b = 1.0
                 if textures[face, 1]:
                     s, t = float(_plane(planes, face, 4, u, v) * z), float(_plane(planes, face, 5, u, v) * z)
                     r, g, b = _texel(texels, textures[face, 0], textures[face, 1], textures[face, 2], s, t)
-                red += r * float(_plane(planes, face, 1, u, v) * z)
-                green += g * float(_plane(planes, face, 2, u, v) * z)
-                blue += b * float(_plane(planes, face, 3, u, v) * z)
-            share = 1 / count if different else 1.0
-            color[row, column, 0] = min(255.0, max(0.0, red * share + 0.5))
-            color[row, column, 1] = min(255.0, max(0.0, green * share + 0.5))
-            color[row, column, 2] = min(255.0, max(0.0, blue * share + 0.5))
+                red, green, blue = red + r * lit[0], green + g * lit[1], blue + b * lit[2]
+            color[row, column, 0] = _level(red * share)
+            color[row, column, 1] = _level(green * share)
+            color[row, column, 2] = _level(blue * share)

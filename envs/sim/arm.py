@@ -5,6 +5,7 @@ perfect Cartesian servo, and the tool is a rigid body that hangs from it by a si
 that spring. The tool's weight is left out, as a controller that knows its payload compensates for it.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 import numpy as np
@@ -26,10 +27,11 @@ INERTIA = MASS * _TURNING  # kg·m²
 # A little above what a UR5e's own sensor shows while it presses on a part.
 FORCE_NOISE, TORQUE_NOISE = 0.16, 0.0065  # N and N·m, standard deviation of a sample
 FORCE_BIAS, TORQUE_BIAS = 0.3, 0.01  # N and N·m, the most that remains after a tare
+_NOISE, _BIAS = np.repeat([FORCE_NOISE, TORQUE_NOISE], 3), np.repeat([FORCE_BIAS, TORQUE_BIAS], 3)
 
 
 @jit
-def _load(
+def wrist_load(
     weight: float,
     early: float,
     command: Pose,
@@ -55,12 +57,39 @@ def _load(
 
 
 @jit
-def _velocity(before: Pose, after: Pose) -> Array:
+def velocity_between(before: Pose, after: Pose) -> Array:
+    """What the arm's encoders make of one control period's move."""
     return displacement(before, after) * RATE
 
 
-class SimArm:
-    """An `Arm` that starts at rest.
+class Servo(ABC):
+    """An `Arm` that starts at rest. A subclass hangs a tool from it, and gives the tool its physics.
+
+    Attributes:
+        load: The true wrench on the wrist, in the tool frame.
+    """
+
+    def __init__(self, base_from_tool: Pose) -> None:
+        self._state, self._early = ArmState(base_from_tool.copy(), np.zeros(6)), 0.0
+        self.load = np.zeros(6)
+
+    @abstractmethod
+    def tool_pose(self) -> Pose:
+        """The true `base_from_tool`, which differs from the encoders' by the wrist's bend."""
+
+    def state(self) -> ArmState:
+        return self._state
+
+    def servo(self, base_from_tool: Pose) -> None:
+        self._state = ArmState(base_from_tool, velocity_between(self._state.pose, base_from_tool))
+        self._early = PERIOD
+
+    def stop(self) -> None:
+        self._state = ArmState(self._state.pose, np.zeros(6))
+
+
+class SimArm(Servo):
+    """A `Servo` whose tool is a body in PyBullet.
 
     Args:
         world: Where it works.
@@ -70,32 +99,23 @@ class SimArm:
 
     Attributes:
         body: PyBullet's id of the tool.
-        load: The true wrench on the wrist, in the tool frame.
     """
 
     def __init__(self, world: World, tool: Sequence[Box] | int, base_from_tool: Pose, weight: float = 0.0) -> None:
-        self._client, self._weight, self._timestep, self._early = world.client, weight, world.timestep, 0.0
-        self._state = ArmState(base_from_tool.copy(), np.zeros(6))
+        super().__init__(base_from_tool)
+        self._client, self._weight, self._timestep = world.client, weight, world.timestep
         if not isinstance(tool, int):
             tool = world.add_body(tool, base_from_tool, friction=1.0, mass=MASS, inertia=INERTIA)
         self.body = tool
-        self.load = np.zeros(6)
         world.actuators.append(self._pull)
 
-    def state(self) -> ArmState:
-        return self._state
-
-    def servo(self, base_from_tool: Pose) -> None:
-        self._state = ArmState(base_from_tool, _velocity(self._state.pose, base_from_tool))
-        self._early = PERIOD
-
-    def stop(self) -> None:
-        self._state = ArmState(self._state.pose, np.zeros(6))
+    def tool_pose(self) -> Pose:
+        return pose_from_bullet(*pybullet.getBasePositionAndOrientation(self.body, self._client))
 
     def _pull(self) -> None:
         body, client = self.body, self._client
         self._early = max(0.0, self._early - self._timestep)
-        self.load, force, torque = _load(
+        self.load, force, torque = wrist_load(
             self._weight,
             self._early,
             *self._state,
@@ -109,19 +129,29 @@ class SimArm:
 class SimForceSensor:
     """A `ForceSensor` in an arm's wrist. With a generator it has noise, and a bias that no tare removes."""
 
-    def __init__(self, arm: SimArm, rng: np.random.Generator | None = None) -> None:
+    def __init__(self, arm: Servo, rng: np.random.Generator | None = None) -> None:
         self._arm, self._rng = arm, rng
         self._zero = np.zeros(6)
-        self._bias = rng.uniform(-1, 1, 6) * np.repeat([FORCE_BIAS, TORQUE_BIAS], 3) if rng else np.zeros(6)
-        self._errors: list[Array] = []
+        self._bias = rng.uniform(-1, 1, 6) * _BIAS if rng else np.zeros(6)
+        self._errors = np.zeros((0, 6))
 
     def read(self) -> Array:
-        if not self._errors:
+        reading: Array = self._arm.load + self.next_errors()[0]
+        self.skip(1)
+        return reading
+
+    def next_errors(self) -> Array:
+        """What one or more of the coming readings will add to the true load, in order."""
+        if not len(self._errors):
             # Drawn in blocks: a call to the generator per sample would cost as much as the physics.
-            noise = self._rng.standard_normal((128, 6)) if self._rng else np.zeros((128, 6))
-            self._errors = list(noise * np.repeat([FORCE_NOISE, TORQUE_NOISE], 3) + self._bias - self._zero)
-        return self._arm.load + self._errors.pop()
+            noise = self._rng.standard_normal((128, 6))[::-1] if self._rng else np.zeros((128, 6))
+            self._errors = noise * _NOISE + self._bias - self._zero
+        return self._errors
+
+    def skip(self, readings: int) -> None:
+        """Uses up so many of `next_errors`."""
+        self._errors = self._errors[readings:]
 
     def tare(self) -> None:
         self._zero = self._arm.load
-        self._errors.clear()
+        self.skip(len(self._errors))

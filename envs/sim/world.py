@@ -90,17 +90,6 @@ class World:
             physicsClientId=self.client,
         )
 
-    def resolve_torques(self) -> None:
-        """Until the next `clear`, works out which of a small face's contacts carry its load, and so its torque."""
-        pybullet.setPhysicsEngineParameter(
-            # Contacts pushed fully apart are lost for a step, and a sliding part then rocks from corner to corner.
-            contactSlop=1e-5,
-            # Load shifts between close contacts over hundreds of iterations, so each step goes on from the last.
-            warmStartingFactor=1.0,
-            solverResidualThreshold=1e-12,
-            physicsClientId=self.client,
-        )
-
     def add_body(
         self, boxes: Sequence[Box], pose: Pose, *, friction: float, mass: float = 0.0, inertia: float = 0.0
     ) -> int:

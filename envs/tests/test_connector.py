@@ -5,7 +5,6 @@ from contextlib import closing
 
 import gymnasium as gym
 import numpy as np
-import pybullet
 import pytest
 from numpy.testing import assert_allclose
 
@@ -26,6 +25,12 @@ def make(**keywords):
 @pytest.fixture
 def env():
     with make() as env:
+        yield env
+
+
+@pytest.fixture(params=["compiled", "pybullet"])
+def either(request):
+    with make(physics=request.param) as env:
         yield env
 
 
@@ -56,22 +61,24 @@ def towards(goal):
 @pytest.mark.parametrize("axis", [0, 1], ids=["x", "y"])
 @pytest.mark.parametrize("side", [1, -1])
 @pytest.mark.parametrize(("margin", "enters"), [(-0.00003, True), (0.00003, False)], ids=["inside", "outside"])
-def test_a_sliding_plug_enters_only_within_the_clearance(env, axis, side, margin, enters):
-    goal = np.eye(2)[axis] * side * (CLEARANCE + margin)
+def test_a_sliding_plug_enters_only_within_the_clearance(either, axis, side, margin, enters):
+    env, goal = either, np.eye(2)[axis] * side * (CLEARANCE + margin)
     for seed in range(3):
         infos = play(env, seed, towards(goal), steps=10, offset=goal + 0.003 * np.eye(2)[1 - axis])
         assert infos[-1]["is_success"] == enters
         assert plug_place(env)[2] == pytest.approx(DEPTH * enters, abs=1e-4)
 
 
-def test_the_plug_presses_with_about_5_newtons(env):
+def test_the_plug_presses_with_about_5_newtons(either):
+    env = either
     for seed in range(6):
         env.reset(seed=seed, options={"offset": (0.001, 0.002)})
         pressing = [-env.step(np.array([0.5, 0.1]))[0]["wrench"][:, 2].mean() for _ in range(6)]
         assert_allclose(pressing, 5.0, atol=0.75)
 
 
-def test_steady_sliding_meets_coulomb_friction(env):
+def test_steady_sliding_meets_coulomb_friction(either):
+    env = either
     for seed in range(12):
         env.reset(seed=seed, options={"offset": (0.001, 0.002)})
         scene = scene_of(env)
@@ -100,6 +107,13 @@ def test_a_sliding_plug_never_feels_more_torque_than_its_edge_could_give():
     assert (np.abs(wrench[:, 3:5] / wrench[:, 2:3]) < np.array([0.01565, 0.02265]) / 2 + 0.001).all()
 
 
+def test_a_plug_that_slides_on_two_walls_is_held_up_under_its_middle():
+    with make(randomize=False) as env:
+        env.reset(options={"offset": (0.002, 0.001)})
+        wrench = np.concatenate([env.step(np.array([0.2, 0.9]))[0]["wrench"] for _ in range(4)])
+    assert np.abs(wrench[:, 3:]).max() < 0.003
+
+
 def test_a_step_moves_a_millimetre_an_axis_at_most(env):
     rng, longest = np.random.default_rng(0), 0.0
     for seed in range(6):
@@ -118,10 +132,9 @@ def test_the_reported_offset_is_the_plugs_true_one(env):
 @pytest.mark.parametrize(("force", "fails"), [(26.0, False), (34.0, True)])
 def test_passing_30_newtons_ends_the_episode(env, force, fails):
     env.reset(seed=0, options={"offset": (0.004, 0.003)})
-    sensor = scene_of(env).sensor
+    scene = scene_of(env)
     # One sample: the arm would yield to a lasting load before it grew that large.
-    spike, read = [np.array([0, 0, -force, 0, 0, 0])], sensor.read
-    sensor.read = lambda: spike.pop() if spike else read()
+    scene.sensor.next_errors()[3] = np.array([0, 0, -force, 0, 0, 0]) - scene.arm.load
     _, reward, terminated, _, info = env.step(np.zeros(2))
     assert (terminated, info["is_success"], info.get("failure")) == (fails, False, "excess_force" if fails else None)
     assert (reward < -9) == fails
@@ -129,8 +142,8 @@ def test_passing_30_newtons_ends_the_episode(env, force, fails):
 
 def test_a_blow_to_the_tool_fails_as_excess_force(env):
     env.reset(seed=0, options={"offset": (0.004, 0.003)})
-    body, world = scene_of(env).arm.body, scene_of(env).world
-    pybullet.resetBaseVelocity(body, (0.25, 0, 0), physicsClientId=world.client)
+    arm = scene_of(env).arm
+    arm.body = (*arm.body[:2], (0.25, 0.0, 0.0), (0.0, 0.0, 0.0))
     *_, terminated, _, info = env.step(np.zeros(2))
     assert terminated and info["failure"] == "excess_force"
 
@@ -160,9 +173,9 @@ def test_outcomes_agree_with_a_four_times_finer_simulation(env):
             for each in (env, finer)
         )
     assert 0.35 < fine.mean() < 0.65
-    # They differ only where the plug grazes the hole on its way to a goal outside the clearance.
-    assert (coarse & fine)[np.abs(goals).max(axis=1) < 0.9 * CLEARANCE].all()
-    assert (coarse == fine).mean() >= 0.85
+    # They differ only at the edge of the clearance. Friction can leave the wrist bent by 2.5 N, or 0.125 mm.
+    assert (coarse & fine)[np.abs(goals).max(axis=1) < CLEARANCE - 0.000125].all()
+    assert (coarse == fine).mean() >= 0.93
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,7 @@
-"""Connectors of every outline, and yaw: their specs, and their physics against plane geometry and PyBullet's boxes."""
+"""Connectors of every outline, and yaw: their specs, and their physics against plane geometry."""
 
 import math
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -11,10 +12,12 @@ from shapely import affinity
 
 from twincell.envs.connector.generator import random_connector
 from twincell.envs.connector.outline_file import read_outline
-from twincell.envs.connector.simulation import SimulatedCell
-from twincell.envs.connector.spec import CATALOGUE, Connector, parse_connector
+from twincell.envs.connector.parts import socket_block
+from twincell.envs.connector.simulation import LIMITS, SimulatedCell
+from twincell.envs.connector.spec import CATALOGUE, parse_connector
 from twincell.envs.connector.view import ConnectorView
 from twincell.envs.control import Setpoint
+from twincell.envs.controller import ControlLoop
 from twincell.envs.errors import InputError
 from twincell.envs.geometry import displacement, invert, make_pose
 
@@ -38,12 +41,10 @@ def scene():
     scene.close()
 
 
-def press(scene, offset, ticks=10):
+def press(scene, offset, ticks=13):
     """Presses the plug straight down at an offset, and returns its true place from the socket's face."""
     scene.arrange(np.random.default_rng(0), np.array(offset, float), hover=0.0)
     goal = scene.controller.read().pose @ make_pose((0, 0, 0.01))
-    # Lightly at first, since PyBullet's boxes sink in by a step's travel before they touch.
-    scene.controller.run(Setpoint(pose=goal, speed=0.0, press=1.0), 3)
     scene.controller.run(Setpoint(pose=goal, speed=0.0, press=5.0), ticks)
     return displacement(scene.variation.base_from_socket, scene.plug_pose())
 
@@ -52,6 +53,16 @@ def enters(scene, offset):
     depth = press(scene, offset)[2]
     assert depth > 0.0003 or abs(depth) < 2e-5
     return depth > 0.0003
+
+
+def record_loads(scene, loads):
+    """Appends the wrist's true load to a list at every tick, until the next `arrange`."""
+
+    def wait():
+        scene.arm.wait()
+        loads.append(scene.arm.load)
+
+    scene.controller = ControlLoop(scene.arm, scene.sensor, SimpleNamespace(wait=wait), LIMITS)
 
 
 def moved(polygon, x, y, yaw=0.0):
@@ -88,13 +99,25 @@ def test_a_random_plug_enters_just_when_its_outline_lies_inside_the_holes(scene)
     assert 8 < sum(outcomes) < len(outcomes) - 8
 
 
+def test_the_face_holds_up_a_plug_that_lies_anywhere_on_it(scene):
+    """Even one that lies right across a wall, with no corner of either outline inside the other."""
+    rng = np.random.default_rng(0)
+    for connector in [*CATALOGUE.values(), *(random_connector(rng) for _ in range(15))]:
+        scene.fit(connector)
+        solid = socket_block(connector).difference(connector.hole).buffer(-3e-5)
+        across = 0.006 + connector.clearance + np.array([-1e-6, 1e-6, 1e-3])  # the plug's edge at the block's
+        along_axes = np.concatenate([np.outer(across, axis) for axis in np.eye(2)])
+        for offset in [*along_axes, *rng.uniform(-1, 1, (6, 2)) * (connector.start_range + connector.search_range)]:
+            if solid.intersects(moved(connector.plug, *offset)):
+                assert not enters(scene, offset)
+
+
 @pytest.mark.parametrize("name", ["usb-c", "rj45", "keyed", "ell"])
 def test_a_plug_slides_with_coulomb_friction_and_never_snags(scene, name):
     scene.fit(parse_connector(SHAPES[name]))
     for y in (0.0005, -0.001):
         press(scene, (-0.002, y))
-        loads = []
-        scene.world.observers.append(lambda loads=loads: loads.append(scene.arm.load.copy()))
+        record_loads(scene, loads := [])
         goal = scene.controller.read().pose @ make_pose((0.005, 0.0, 0.003))
         scene.controller.run(Setpoint(pose=goal, speed=0.005, press=5.0), 90)
         fx, _, fz = np.array(loads)[40:, :3].T
@@ -118,29 +141,6 @@ def test_a_plug_goes_down_beside_the_socket_and_meets_its_outer_wall(scene):
     scene.controller.run(Setpoint(pose=goal, speed=0.005, yield_force=5.0), 60)
     place = displacement(scene.variation.base_from_socket, scene.plug_pose())
     assert place[0] == pytest.approx(0.0055 + 0.0003 + 0.006, abs=1e-5)
-
-
-def test_outline_contact_agrees_with_pybullets_boxes(monkeypatch):
-    goals = np.random.default_rng(0).uniform(-0.0005, 0.0005, (30, 2))
-
-    def played():
-        successes, wrenches = [], []
-        with make() as env:
-            for seed, goal in enumerate(goals):
-                env.reset(seed=seed, options={"offset": (0.002, 0.0)})
-                wrenches.append([env.step(np.array([0.0, 0.0]))[0]["wrench"].mean(0) for _ in range(2)][-1])
-                info = env.reset(seed=seed, options={"offset": goal * 4})[1]
-                for _ in range(4):
-                    if not info.get("is_success"):
-                        info = env.step((goal - info["offset"]) / 0.001)[-1]
-                successes.append(info["is_success"])
-        return np.array(successes), np.array(wrenches)
-
-    boxes = played()
-    monkeypatch.setattr(Connector, "is_rectangle", False)
-    outlines = played()
-    assert 0.25 < boxes[0].mean() < 0.75 and (boxes[0] == outlines[0]).mean() >= 0.9
-    assert (np.abs(boxes[1] - outlines[1]).mean(0) < [0.2, 0.2, 0.1, 0.008, 0.008, 0.008]).all()
 
 
 @pytest.mark.parametrize("name", ["usb-c", "keyed", "ell"])
@@ -184,8 +184,7 @@ def test_a_plug_that_drops_in_while_it_turns_is_not_wrenched(shape):
         loads, seated = [], 0
         for seed, yaw in enumerate(np.radians(np.linspace(0.3, 0.8, 8))):
             env.reset(seed=seed, options={"offset": (0, 0, yaw)})
-            scene = env.unwrapped.scene
-            scene.world.observers.append(lambda scene=scene: loads.append(scene.arm.load[5]))
+            record_loads(env.unwrapped.scene, loads)
             for _ in range(4):
                 *_, terminated, _, info = env.step(np.array([0.0, 0.0, -1.0]))
                 if terminated:
@@ -194,7 +193,7 @@ def test_a_plug_that_drops_in_while_it_turns_is_not_wrenched(shape):
             assert "failure" not in info
             seated += info["is_success"]
     # Unguarded, the rest of a step's turn would twist it with up to 3.5 N·m.
-    assert seated >= 6 and 0.4 < np.abs(loads).max() < 1.5
+    assert seated >= 6 and 0.4 < np.abs(loads)[:, 5].max() < 1.5
 
 
 def test_each_split_and_seed_draws_its_own_connector():
@@ -278,7 +277,7 @@ def test_a_posed_picture_is_what_the_env_shows(monkeypatch):
         scene = env.unwrapped.scene
         mount = scene.variation.tool_from_camera
         # The wrist bends under the press, which brings the camera a little nearer.
-        mount[:] = invert(scene.world.pose_of(scene.arm.body)) @ scene.arm.state().pose @ mount
+        mount[:] = invert(scene.arm.tool_pose()) @ scene.arm.state().pose @ mount
         monkeypatch.setattr(type(scene.variation), "sample", lambda rng: scene.variation)
     view, rng = ConnectorView(CATALOGUE["rj45"], 64), np.random.default_rng(0)
     same, other = (np.abs(view.pose(rng, offset * signs) - image).mean() for signs in (1, (1, 1, -1)))

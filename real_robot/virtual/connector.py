@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from twincell.envs.connector import parts
-from twincell.envs.connector.simulation import LIMITS, SimulatedCell
+from twincell.envs.connector.simulation import LIMITS, BulletConnectorScene, SimulatedCell
 from twincell.envs.connector.spec import parse_connector
 from twincell.envs.connector.view import CROP
 from twincell.envs.geometry import Pose, make_pose, pointing_down, to_vector
@@ -31,7 +31,7 @@ class ConnectorWorld(VirtualWorld):
     def __init__(self, model: str, camera_mount: str, seed: int, connector: str | Mapping[str, Any] = "power") -> None:
         super().__init__(model, camera_mount, seed)
         self.connector = parse_connector(connector)
-        self.scene = scene = SimulatedCell().open_connector(self.connector, 64)
+        self.scene = scene = BulletConnectorScene(SimulatedCell(), self.connector, 64)
         self.seated = scene.arrange(self._noise, np.zeros(2), hover=0.02)
         scene.world.add_body([Box((2.0, 2.0, 0.1), (0.0, 0.0, -0.05))], np.eye(4), friction=0.5)
         self._fingers = SimGripper(scene.world, self.connector.height)

@@ -1,0 +1,53 @@
+"""The plug and its socket in PyBullet, where they can share a world with other bodies.
+
+PyBullet collides boxes exactly, so a rectangle's physics is all its own. It has no exact form for other prisms: it pads
+convex meshes, and a part that slides over a face made of many pieces catches on their seams. For those, PyBullet
+carries the body and every other force on it, and `dynamics.step` adds the socket's.
+"""
+
+from twincell.envs.connector import dynamics, parts
+from twincell.envs.connector.spec import Connector
+from twincell.envs.geometry import Pose
+from twincell.envs.sim.arm import SimArm
+from twincell.envs.sim.bullet import pybullet
+from twincell.envs.sim.world import Box, World
+
+
+def build(world: World, connector: Connector, socket: dynamics.Socket, grip: Pose, base_from_tool: Pose) -> SimArm:
+    """Empties a world, and returns the arm that holds the plug in it. `grip` is `tool_from_plug`."""
+    world.clear()
+    pybullet.setPhysicsEngineParameter(
+        # Contacts pushed fully apart are lost for a step, and a sliding part then rocks from corner to corner.
+        contactSlop=1e-5,
+        # Load shifts between close contacts over hundreds of iterations, so each step goes on from the last.
+        warmStartingFactor=1.0,
+        solverResidualThreshold=1e-12,
+        physicsClientId=world.client,
+    )
+    if connector.is_rectangle:
+        world.add_body(parts.socket_boxes(connector), socket.pose, friction=socket.friction)
+    size, center = parts.plug_box(connector)
+    arm = SimArm(world, [Box(size, tuple(center + grip[:3, 3]))], base_from_tool)
+    if not connector.is_rectangle:
+        _OutlineContact(world, arm.body, socket)
+    return arm
+
+
+class _OutlineContact:
+    """Keeps a body's plug out of a socket that PyBullet does not know of, by taking again each step that meets it."""
+
+    def __init__(self, world: World, body: int, socket: dynamics.Socket) -> None:
+        self._body, self._client, self._socket, self._timestep = body, world.client, socket, world.timestep
+        world.actuators.append(self._remember)
+        world.constraints.append(self._correct)
+
+    def _remember(self) -> None:
+        self._before = pybullet.getBasePositionAndOrientation(self._body, self._client)
+
+    def _correct(self) -> None:
+        body, client = self._body, self._client
+        free = (*self._before, *pybullet.getBaseVelocity(body, client))
+        (position, orientation, linear, angular), touched = dynamics.step(free, self._socket, self._timestep)
+        if touched:
+            pybullet.resetBasePositionAndOrientation(body, position, orientation, client)
+            pybullet.resetBaseVelocity(body, linear, angular, client)

@@ -1,0 +1,181 @@
+"""The plug's motion in compiled code, a whole motion at a call.
+
+The task has one moving body, so a physics step is a few lines, and calling PyBullet for each costs far more than
+taking it. `bullet.py` builds the same scene in PyBullet, and tests hold the two together.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from twincell.envs.connector.contact import Fit, find_contacts
+from twincell.envs.connector.impulses import solve
+from twincell.envs.control import PERIOD, Limits, tick
+from twincell.envs.controller import ControlLoop, Law
+from twincell.envs.devices import ArmState
+from twincell.envs.geometry import Array, Pose, Vector, compose, invert, norm, rotate
+from twincell.envs.jit import inline, jit
+from twincell.envs.sim.arm import INERTIA, MASS, Servo, SimForceSensor, velocity_between, wrist_load
+from twincell.envs.sim.world import Quaternion, pose_from_bullet, pose_to_bullet
+
+_SKIN = 2e-5  # m: gaps this much wider than a step could close still count as contacts
+_RADIUS = 0.025  # m: no corner of a plug is further from its axis
+_NEAR_LIMIT = 0.99  # the share of a force or torque limit at which `ControlLoop.tick` takes over
+
+# As PyBullet gives them, in the base frame: position, orientation, linear velocity and angular velocity.
+Body = tuple[Vector, Quaternion, Vector, Vector]
+
+
+class Socket(NamedTuple):
+    """What the plug meets: the two parts' shapes, `base_from_socket`, and the friction between them."""
+
+    fit: Fit
+    pose: Pose
+    friction: float
+
+
+@inline
+def _plus(a: Vector, scale: float, b: Vector) -> Vector:
+    return a[0] + scale * b[0], a[1] + scale * b[1], a[2] + scale * b[2]
+
+
+@inline
+def _turned(orientation: Quaternion, turn: Vector) -> Quaternion:
+    """To first order, since one step turns the tool by a hundredth of a radian at most."""
+    (x, y, z, w), (a, b, c) = orientation, (turn[0] / 2, turn[1] / 2, turn[2] / 2)
+    x, y, z, w = (
+        x + a * w + b * z - c * y,
+        y + b * w + c * x - a * z,
+        z + c * w + a * y - b * x,
+        w - a * x - b * y - c * z,
+    )
+    size = math.sqrt(x * x + y * y + z * z + w * w)
+    return x / size, y / size, z / size, w / size
+
+
+@jit
+def step(body: Body, socket: Socket, timestep: float) -> tuple[Body, bool]:
+    """Moves a body whose velocity already holds every force but the socket's, and says whether the two touched."""
+    position, orientation, linear, angular = body
+    socket_from_base = invert(socket.pose)
+    free = np.array((*rotate(socket_from_base, linear), *rotate(socket_from_base, angular)))
+    reach = _SKIN + timestep * (math.hypot(free[0], free[1]) + _RADIUS * abs(free[5]))
+    pose = compose(socket_from_base, pose_from_bullet(position, orientation))
+    contacts = find_contacts(pose, socket.fit, reach, _SKIN + timestep * abs(free[2]))
+    if len(contacts):
+        new = solve(contacts, free, socket.friction, timestep)
+        linear, angular = rotate(socket.pose, (new[0], new[1], new[2])), rotate(socket.pose, (new[3], new[4], new[5]))
+    turn = _plus((0.0, 0.0, 0.0), timestep, angular)
+    return (_plus(position, timestep, linear), _turned(orientation, turn), linear, angular), len(contacts) > 0
+
+
+@jit
+def _period(
+    body: Body, socket: Socket, substeps: int, command: Pose, velocity: Array, early: float
+) -> tuple[Body, Array]:
+    """The body after a control period, by semi-implicit Euler steps as in PyBullet, and the wrist's last load."""
+    timestep = PERIOD / substeps
+    for _ in range(substeps):
+        early = max(0.0, early - timestep)
+        position, orientation, linear, angular = body
+        load, force, torque = wrist_load(0.0, early, command, velocity, position, orientation, linear, angular)
+        pose = pose_from_bullet(position, orientation)
+        # With the same inertia about every axis, there is no gyroscopic torque.
+        linear = _plus(linear, timestep / MASS, rotate(pose, force))
+        angular = _plus(angular, timestep / INERTIA, rotate(pose, torque))
+        body = step((position, orientation, linear, angular), socket, timestep)[0]
+    return body, load
+
+
+@jit
+def _quiet_ticks(
+    body: Body,
+    socket: Socket,
+    substeps: int,
+    load: Array,
+    errors: Array,
+    most: tuple[float, float],
+    command: Pose,
+    velocity: Array,
+    law: Law,
+) -> tuple[Body, Array, Pose, Array, Array, Array]:
+    """Ticks once for each of the sensor's `errors`, or until it would read `most` force or torque.
+
+    Returns:
+        The new `body`, `load`, `command` and `velocity`, then the wrench and the arm's velocity at each tick.
+    """
+    wrenches, velocities = np.empty_like(errors), np.empty_like(errors)
+    done = 0
+    while done < len(errors):
+        wrench = wrenches[done]
+        for i in range(6):
+            wrench[i] = load[i] + errors[done, i]
+        if not (
+            norm((wrench[0], wrench[1], wrench[2])) < most[0] and norm((wrench[3], wrench[4], wrench[5])) < most[1]
+        ):
+            break
+        before = command
+        command, velocity = tick(command, velocity, wrench, *law)
+        measured = velocity_between(before, command)
+        body, load = _period(body, socket, substeps, command, measured, PERIOD)
+        for i in range(6):
+            velocities[done, i] = measured[i]
+        done += 1
+    return body, load, command, velocity, wrenches[:done], velocities[:done]
+
+
+class PlugArm(Servo):
+    """An `Arm` whose tool is a plug, and the `Clock` that moves it.
+
+    Attributes:
+        body: The tool's state.
+        socket: All that it can touch.
+        substeps: Physics steps per control period.
+    """
+
+    def __init__(self, base_from_tool: Pose, socket: Socket, substeps: int) -> None:
+        super().__init__(base_from_tool)
+        self.body: Body = (*pose_to_bullet(base_from_tool), (0.0, 0.0, 0.0), (0.0, 0.0, 0.0))
+        self.socket, self.substeps = socket, substeps
+
+    def tool_pose(self) -> Pose:
+        return pose_from_bullet(*self.body[:2])
+
+    def wait(self) -> None:
+        self.body, self.load = _period(self.body, self.socket, self.substeps, *self._state, self._early)
+        self._early = 0.0
+
+    def arrive(self, state: ArmState, body: Body, load: Array) -> None:
+        """Takes the result of control periods that were run elsewhere."""
+        self._state, self.body, self.load = state, body, load
+
+
+class PlugLoop(ControlLoop):
+    """Gives what `ControlLoop` gives, bit for bit, and runs its ticks in one call for as long as the load is light.
+
+    What a limit means is left to `ControlLoop.tick`, which takes every tick that comes near one.
+    """
+
+    _arm: PlugArm
+    _sensor: SimForceSensor
+
+    def __init__(self, arm: PlugArm, sensor: SimForceSensor, limits: Limits) -> None:
+        super().__init__(arm, sensor, arm, limits)
+
+    def _advance(self, ticks: int) -> int:
+        if self._fault:
+            raise self._fault
+        arm, to, limits = self._arm, self._setpoint, self._limits
+        most = _NEAR_LIMIT * min(to.force_limit, limits.force), _NEAR_LIMIT * min(to.torque_limit, limits.torque)
+        body, load, self._command, self._velocity, wrenches, velocities = _quiet_ticks(
+            arm.body, arm.socket, arm.substeps, arm.load, self._sensor.next_errors()[:ticks], most,
+            self._command, self._velocity, self._law(),
+        )  # fmt: skip
+        if not len(wrenches):
+            return super()._advance(ticks)
+        arm.arrive(ArmState(self._command, velocities[-1]), body, load)
+        self._sensor.skip(len(wrenches))
+        self._wrenches.extend(wrenches)
+        self._velocities.extend(velocities)
+        return len(wrenches)
