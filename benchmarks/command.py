@@ -1,6 +1,7 @@
 """How every command ends: a user's mistake is one line on standard error, and never a traceback."""
 
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -8,6 +9,13 @@ import typer
 from twincell.envs.errors import CellFault, InputError
 
 RayOption = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Work on the Ray cluster at this HOST:PORT.")]
+
+
+def run_script(main: Callable[..., None]) -> None:
+    """`run_command` for a module that is one command."""
+    app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+    app.command()(main)
+    run_command(app)
 
 
 def run_command(app: typer.Typer) -> None:

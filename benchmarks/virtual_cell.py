@@ -1,28 +1,24 @@
 """The long measurements on the virtual cell, in real time: `python -m benchmarks.virtual_cell [PART]...`."""
 
-import contextlib
 import math
-import tempfile
 import time
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Annotated
 
 import gymnasium as gym
 import numpy as np
 import typer
-from scipy.stats import binomtest
 
 from twincell.agents import load_policy
+from twincell.agents.evaluation import rate
+from twincell.benchmarks.command import run_script
 from twincell.envs import checks
 from twincell.envs.geometry import displacement
 from twincell.envs.registration import CONNECTOR_SEARCH
 from twincell.real_robot import load_cell
 from twincell.real_robot.commissioning.board import Board
 from twincell.real_robot.commissioning.calibrate import calibrate
-from twincell.real_robot.virtual.desk import Desk
 from twincell.real_robot.virtual.drill import DRILLS, drill
-from twincell.real_robot.virtual.launch import virtual_cell
+from twincell.real_robot.virtual.launch import temporary_cell
 from twincell.real_robot.virtual.layout import Layout
 
 _CELLS, _EPISODES = 10, 10  # a virtual cell keeps one layout, so the episodes are spread over several
@@ -33,19 +29,13 @@ def _layout(seed: int, camera: str = "wrist") -> Layout:
     return Layout(seed=seed, camera=camera, **({"arm": "UR5e", "sensor": "builtin"} if seed % 2 else {}))
 
 
-@contextlib.contextmanager
-def _running(layout: Layout) -> Iterator[tuple[Path, Desk]]:
-    with tempfile.TemporaryDirectory() as folder, virtual_cell(path := Path(folder, "cell.toml"), layout) as desk:
-        yield path, desk
-
-
 def policy() -> None:
     """The shipped policy. A success counts only if the simulator agrees that the plug is seated."""
     successes, steps, resets, forces, paces = 0, [], [], [], []
     searches: list[float] = []
     for seed in range(_CELLS):
         with (
-            _running(_layout(seed)) as (path, desk),
+            temporary_cell(_layout(seed)) as (path, desk),
             gym.make(CONNECTOR_SEARCH, cell=load_cell(path), split="test") as env,
         ):
             agent = load_policy(env)
@@ -70,7 +60,7 @@ def policy() -> None:
             record = desk.truth()["record"]
             forces.append(record["top_force"])
             paces.append(record["seconds"] / (time.monotonic() - marked))
-    low, high = binomtest(successes, len(steps)).proportion_ci(method="wilson")
+    low, high = rate(successes, len(steps))["ci95"]
     print(f"{successes} of {len(steps)} episodes seated (95% interval {low:.1%} to {high:.1%})")
     print(f"{np.mean(steps):.1f} steps an episode; the greatest force was {max(forces):.1f} N")
     print(f"a search step takes {np.median(searches):.3f} s and a reset {np.median(resets):.2f} s (medians)")
@@ -83,7 +73,7 @@ def faults() -> None:
     errors: dict[str, set[str]] = {name: set() for name in DRILLS}
     speeds = []
     for seed in range(2):
-        with _running(_layout(seed)) as (path, _):
+        with temporary_cell(_layout(seed)) as (path, _):
             for name in 2 * DRILLS:
                 status, error, truth = drill(path, name)
                 safe = truth["holding"] and not truth["program_running"]
@@ -100,7 +90,7 @@ def hand_eye() -> None:
     for camera in ("wrist", "fixed"):
         errors = []
         for seed in range(5):
-            with _running(_layout(seed, camera)) as (path, desk):
+            with temporary_cell(_layout(seed, camera)) as (path, desk):
                 result = calibrate(path, Board(), 15, print)
                 gap = displacement(np.array(desk.truth()["camera_pose"]), result.pose)
             errors.append((1000 * math.hypot(*gap[:3]), math.degrees(math.hypot(*gap[3:])), 1000 * result.error))
@@ -123,4 +113,4 @@ def main(parts: Annotated[list[str] | None, typer.Argument(help=f"Any of {', '.j
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    run_script(main)

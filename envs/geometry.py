@@ -119,6 +119,11 @@ def make_pose(position: ArrayLike = (0.0, 0.0, 0.0), rotation: ArrayLike = (0.0,
     return from_vector(vector)
 
 
+def moved(points: Array, a_from_b: Pose) -> Array:
+    """Takes points (... × 3) from frame b to frame a."""
+    return points @ a_from_b[:3, :3].T + a_from_b[:3, 3]
+
+
 def pointing_down(position: ArrayLike, yaw: float = 0.0) -> Pose:
     """A pose whose z axis points at the table and whose x axis is `yaw` radians from the base's."""
     return make_pose(position, (math.pi * math.cos(yaw / 2), math.pi * math.sin(yaw / 2), 0.0))

@@ -14,7 +14,6 @@ from twincell.envs.errors import MotionFault
 from twincell.envs.geometry import Array, Pose, invert
 
 JOINT_LIMIT = math.tau  # rad either way, on every joint
-JOINT_SPEED = math.pi  # rad/s, on every joint
 
 # Elbow up, with the flange pointing down over the table, which lies along the base's -y axis.
 HOME = (math.pi / 2, -math.pi / 2, math.pi / 2, -math.pi / 2, -math.pi / 2, 0.0)

@@ -2,15 +2,17 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 import gymnasium as gym
 import numpy as np
 
 from twincell.envs import checks
-from twincell.envs.devices import Image
-from twincell.envs.errors import CellFault
-from twincell.envs.geometry import Array
+from twincell.envs.control import RATE, Limits
+from twincell.envs.controller import Controller
+from twincell.envs.devices import Gripper, Image
+from twincell.envs.errors import CellFault, InputError
+from twincell.envs.geometry import Array, Pose
 
 SPLITS = ("train", "validation", "test")
 
@@ -28,6 +30,28 @@ class Scene(Protocol):
         """Stops the arm and lets go of the devices."""
 
 
+class GraspingScene(Scene, Protocol):
+    """A scene in which the policy says where to grasp, and each step is a long motion."""
+
+    @property
+    def controller(self) -> Controller:
+        """The arm, as of the last `approach`."""
+
+    @property
+    def gripper(self) -> Gripper:
+        """The gripper, as of the last `arrange`."""
+
+    @property
+    def limits(self) -> Limits:
+        """The cell's."""
+
+    def reaches(self, base_from_tool: Pose) -> bool:
+        """Whether the arm can take a pose."""
+
+    def watch(self, callback: Callable[[], object], ticks: int) -> None:
+        """For the rest of the episode, calls back after every so many control periods, if time can wait for it."""
+
+
 SceneT = TypeVar("SceneT", bound=Scene)
 
 
@@ -37,18 +61,25 @@ class TaskEnv(gym.Env[Observation, np.ndarray], Generic[SceneT]):
     Args:
         render_mode: `"rgb_array"`, `"human"` or None.
         split: Episodes of different splits come from different random streams, whatever their seeds.
+        cell: The env's keyword, to check.
+        randomize: The same.
 
     Attributes:
+        cell_type: The class or protocol of the cells that the task runs on.
         on_frame: A task whose steps are long calls this within them, `render_fps` times a simulated second.
     """
 
     metadata: dict[str, Any] = {"render_modes": ["rgb_array", "human"], "render_fps": 10}  # noqa: RUF012
+    cell_type: ClassVar[type] = object
     action_space: gym.spaces.Box
     observation_space: gym.Space[Any]
 
-    def __init__(self, render_mode: str | None, split: str) -> None:
+    def __init__(self, render_mode: str | None, split: str, cell: object = None, randomize: bool = True) -> None:
         checks.choice("render_mode", render_mode, [None, *self.metadata["render_modes"]])
         checks.choice("split", split, SPLITS)
+        checks.choice("randomize", randomize, [True, False])
+        if cell is not None and not isinstance(cell, self.cell_type):
+            raise InputError(f"cell must come from twincell.real_robot.load_cell(path), not be {cell!r}")
         self.render_mode, self.split = render_mode, split
         self._scene: SceneT | None = None
         self._running = False
@@ -116,6 +147,11 @@ class TaskEnv(gym.Env[Observation, np.ndarray], Generic[SceneT]):
         if self._window is not None:
             self._window.close()
             self._window = None
+
+    def _film(self, scene: GraspingScene) -> None:
+        """Has `on_frame` called within the steps of the episode that has just been arranged."""
+        if self.render_mode:
+            scene.watch(lambda: self.on_frame(), RATE // self.metadata["render_fps"])
 
     def _show(self) -> None:
         if self.render_mode == "human" and self._scene is not None:

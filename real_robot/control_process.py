@@ -18,8 +18,9 @@ import numpy as np
 
 from twincell.envs.control import RATE, Limits, Setpoint, tick
 from twincell.envs.controller import HISTORY, ControlLoop, Reading
-from twincell.envs.errors import CellFault, InputError
+from twincell.envs.errors import CellFault, ForceFault, InputError
 from twincell.envs.geometry import displacement, from_vector, invert, to_vector
+from twincell.real_robot import left_loaded
 from twincell.real_robot.drivers.force import BuiltinSensor, NetFTSensor
 from twincell.real_robot.drivers.timing import RealClock
 from twincell.real_robot.drivers.ur import URArm
@@ -179,6 +180,9 @@ class ControlServer:
                     self._parent.send(error)
             if self._arm:
                 self._arm.stop()
+            loaded = self._loop and self._sensor and self._sensor.last_force() > left_loaded.LOAD
+            if loaded or isinstance(error, ForceFault):
+                left_loaded.note(self._settings.arm.address)
             if isinstance(self._sensor, NetFTSensor):
                 self._sensor.stream.close()
         finally:

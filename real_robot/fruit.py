@@ -1,26 +1,25 @@
 """The fruit task's scene on a real or virtual cell."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
 from twincell.envs.control import RATE, Setpoint
 from twincell.envs.controller import HISTORY, move
-from twincell.envs.devices import Frame, Image
+from twincell.envs.devices import Frame
 from twincell.envs.errors import CameraFault, InputError, MotionFault
 from twincell.envs.fruit import spec
 from twincell.envs.fruit.scene import Area
 from twincell.envs.fruit.spec import Grasp
 from twincell.envs.fruit.table_map import seen_through
-from twincell.envs.geometry import Intrinsics, Pose, displacement, invert, pointing_down
+from twincell.envs.geometry import Intrinsics, Pose, displacement, pointing_down
 from twincell.envs.sim.soft_hand import REACH
 from twincell.envs.task import Info
 from twincell.real_robot import moves
 from twincell.real_robot.fruit_survey import Survey, Unusable
 from twincell.real_robot.operators import Chore
+from twincell.real_robot.scene import Needs, RealScene
 from twincell.real_robot.settings import Settings
-from twincell.real_robot.station import Station
 
 POINT_DOWN = Chore("hover", "Guide the gripper to point straight down, a hand's length above the fruit area.")
 
@@ -31,30 +30,31 @@ _BASE_ROOM = 0.2  # m from the base's axis, inside which a gripper that points d
 _FORCE_HEADROOM = 10.0  # N
 
 
-class RealFruitScene:
+class RealFruitScene(RealScene):
     """A `FruitScene` under a fixed camera. The operator lays out the fruit, and the camera judges each attempt."""
 
+    needs = Needs(
+        task="the fruit task",
+        camera="fixed",
+        gripper="pneumatic",
+        force=moves.TRAVEL_FORCE + _FORCE_HEADROOM,
+        acceleration=spec.ACCELERATION,
+    )
+
     def __init__(self, settings: Settings, lens: Intrinsics) -> None:
-        self.limits, self._lens = settings.control_limits(), lens
+        self._lens, self._started = lens, False
+        self._next: Survey | None = None
+        super().__init__(settings)
+
+    def _prepare(self, settings: Settings) -> None:
         if settings.fruit is None or settings.workspace is None:
             raise InputError("the cell file has no [fruit] table; see docs/fruit-cell.md for its three keys")
         self.area = Area(settings.fruit.low, settings.fruit.high, settings.workspace.table)
-        self._kinematics, self._tool_from_flange = settings.arm.kinematics, invert(settings.tool.flange_from_tool)
         self._bin = pointing_down(settings.fruit.bin)
         self._park = self._above(self._bin)
-        _check_equipment(settings)
         self._check_places()
         self.base_from_camera = settings.camera.base_from_camera(np.eye(4))
-
-        self.station = Station(settings)
-        assert self.station.gripper is not None
-        self.controller, self.gripper = self.station.controller, self.station.gripper
         self._stroke = settings.gripper.stroke
-        self._next: Survey | None = None
-        self._started = False
-
-    def reaches(self, base_from_tool: Pose) -> bool:
-        return self._kinematics.reaches(base_from_tool @ self._tool_from_flange)
 
     def arrange(self, rng: np.random.Generator, count: int, oddments: bool) -> Info:
         if (
@@ -77,9 +77,6 @@ class RealFruitScene:
             except Unusable as error:
                 problem = f"The camera {error}. "
         raise InputError(f"{problem}Check camera.pose and [fruit] in the cell file")
-
-    def watch(self, callback: Callable[[], object], ticks: int) -> None:
-        """A real arm cannot wait for a picture to be drawn."""
 
     def look(self) -> Frame:
         self._survey, self._next = self._next or self._insist(), None
@@ -123,12 +120,6 @@ class RealFruitScene:
 
     def is_clear(self) -> bool:
         return not self._survey.count
-
-    def draw(self) -> Image:
-        return self.station.camera.capture_color()
-
-    def close(self) -> None:
-        self.station.close()
 
     def _carry(self) -> None:
         """Lets go in the bin, as far down as what is already there allows, and parks."""
@@ -182,17 +173,3 @@ class RealFruitScene:
                 f"the fruit area, and every straight way from it to fruit.bin, must keep {_BASE_ROOM} m from the arm's "
                 "base; move the area out, or the bin beside it"
             )
-
-
-def _check_equipment(settings: Settings) -> None:
-    if settings.camera.mount != "fixed":
-        raise InputError('the fruit task needs camera.mount = "fixed", looking down on the fruit area')
-    if settings.gripper.kind != "pneumatic":
-        raise InputError('the fruit task needs gripper.kind = "pneumatic", with four soft fingers')
-    if settings.limits.force < (least := moves.TRAVEL_FORCE + _FORCE_HEADROOM):
-        raise InputError(f"limits.force, {settings.limits.force:g}, must be at least {least:g} for the fruit task")
-    if settings.limits.acceleration > spec.ACCELERATION:
-        raise InputError(
-            f"limits.acceleration, {settings.limits.acceleration:g}, must be at most {spec.ACCELERATION:g} for the "
-            "fruit task, or fruit works loose"
-        )

@@ -15,6 +15,7 @@ from twincell.envs.controller import Controller, Reading
 from twincell.envs.devices import Frame, Gripper, GripperState, Image
 from twincell.envs.errors import CellFault, InputError, MotionFault, OperatorStop
 from twincell.envs.geometry import Array, Intrinsics, invert
+from twincell.real_robot import left_loaded
 from twincell.real_robot.control_link import ControlLink
 from twincell.real_robot.drivers import vendor
 from twincell.real_robot.drivers.pneumatic import Outputs, PneumaticGripper
@@ -24,6 +25,8 @@ from twincell.real_robot.operators import Chore, Operator, TerminalOperator
 from twincell.real_robot.settings import Settings
 from twincell.real_robot.virtual.desk import Desk
 from twincell.real_robot.virtual.relay import Relay
+
+_FREE = Chore("free", "The arm last stopped with its tool under load. Guide it until it touches nothing, and let go.")
 
 
 def claim(settings: Settings) -> socket.socket:
@@ -63,7 +66,7 @@ class Station:
 
     The arm starts parked: no program runs on it. The first motion of the arm or the gripper asks the operator for a
     go-ahead, as does the first after each `send_in`. A fault in any device stops the arm, leaves the gripper as it is,
-    and is raised again by every later call.
+    and is raised again by every later call. If the last program left the tool under load, the operator frees it first.
 
     Attributes:
         controller: The arm and the force sensor.
@@ -92,6 +95,10 @@ class Station:
         self.controller: Controller = _GuardedController(self, self._link, camera)
         self.camera = _GuardedCamera(self, camera)
         self.gripper: Gripper | None = _GuardedGripper(self, self._link, gripper) if gripper else None
+        if left_loaded.is_noted(settings.arm.address):
+            with self.hand_guiding():
+                self.send_in(_FREE)
+            left_loaded.forget(settings.arm.address)
 
     def send_in(self, chore: Chore) -> None:
         """Parks the arm, then has the operator do something in the cell."""

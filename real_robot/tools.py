@@ -2,13 +2,12 @@
 
 import itertools
 import math
-from collections.abc import Callable
 
 import numpy as np
 
 from twincell.envs.control import RATE
 from twincell.envs.controller import HISTORY
-from twincell.envs.devices import Frame, Image
+from twincell.envs.devices import Frame
 from twincell.envs.errors import CameraFault, GripperFault, InputError, MotionFault
 from twincell.envs.geometry import Array, Pose, displacement, from_vector, invert
 from twincell.envs.tools import depth_map, spec
@@ -18,8 +17,8 @@ from twincell.envs.tools.spec import frame_at, gripper_at, place_of, raised, wra
 from twincell.real_robot import moves, tool_targets
 from twincell.real_robot.drivers.robotiq import STROKE
 from twincell.real_robot.operators import Chore
+from twincell.real_robot.scene import Needs, RealScene
 from twincell.real_robot.settings import Settings
-from twincell.real_robot.station import Station
 
 POINT_DOWN = Chore("hover", "Guide the gripper to point straight down, a hand's length above where tools are laid.")
 _LAY_OUT = {
@@ -29,46 +28,49 @@ _LAY_OUT = {
 _TRIES = 5  # layouts that may be refused in a row
 _TRAVEL_SPEED, _CARRYING_SPEED, _RISE_SPEED = 0.25, 0.15, 0.07  # m/s
 _PARK_HEIGHT = 0.22  # m: above the tallest target
-_LEAST_TORQUE = 15.0  # N·m: what a stroke that misses its target and meets the post may reach while the arm brakes
-_MOST_ACCELERATION = 1.5  # m/s²: harder starts and stops work a heavy tool loose
 _LONGEST_FALL = 0.1  # m between the fingertips and their place when the lowest end of a drooped tool meets the table
-_FORCE_HEADROOM = 40.0  # N that a stroke may gain while the arm brakes
 _HEADROOM, _HOVER = 0.05, 0.012  # m above the tallest thing: in travel, and where the guarded lowering begins
 _LONGEST_TURN = math.radians(170)  # in one move, which always takes the short way round
 
 
-class RealToolScene:
+class RealToolScene(RealScene):
     """A `ToolScene` under a fixed camera. The operator lays things out, and the arm puts each tool back down."""
 
+    needs = Needs(
+        task="the tool tasks",
+        camera="fixed",
+        gripper="robotiq",  # it can tell whether it holds the tool
+        force=spec.STROKE_FORCE + 40.0,  # what a stroke may gain while the arm brakes
+        torque=15.0,  # the same, for one that misses its target and meets the post
+        acceleration=1.5,
+    )
+
     def __init__(self, settings: Settings, job: Job, map_size: int) -> None:
-        self.limits, self._job, self._size = settings.control_limits(), job, map_size
+        self._job, self._size = job, map_size
+        self._grasp: Pose | None = None
+        self._stroke: Pose | None = None
+        self._touched = False
+        self._yaw = 0.0  # from the parked one, never wrapped, so that the wrist does not wind up
+        super().__init__(settings)
+
+    def _prepare(self, settings: Settings) -> None:
         if settings.tools is None or settings.workspace is None:
             raise InputError("the cell file has no [tools] table; see docs/tool-cell.md for its three keys")
-        _check_equipment(settings)
         (x, y, yaw), self.edge = settings.tools.area, settings.tools.edge
         self.base_from_map = frame_at(np.array([x, y, settings.workspace.table, yaw]))
         self._map_from_camera = invert(self.base_from_map) @ settings.camera.base_from_camera(np.eye(4))
-        self._kinematics, self._tool_from_flange = settings.arm.kinematics, invert(settings.tool.flange_from_tool)
         self._park = gripper_at(np.array([*settings.tools.park, yaw]))
         if not (stays_inside(self.limits, self._park, self._park, np.zeros((0, 3))) and self.reaches(self._park)):
-            raise InputError(f"tools.park, {list(settings.tools.park)}, must lie in the [workspace] and within reach")
+            raise InputError(
+                f"tools.park, {list(settings.tools.park)}, must lie within reach and in the [workspace], "
+                f"{spec.GRIPPER_RADIUS} m from its sides to leave room for the gripper"
+            )
         along, across, height, _ = place_of(invert(self.base_from_map) @ self._park)
         if height < _PARK_HEIGHT or along > 0 or max(-along, abs(across)) < spec.MAP_SPAN / 2:
             raise InputError(
                 f"tools.park, {list(settings.tools.park)}, must be at least {_PARK_HEIGHT} m above the table, outside "
                 "the tool area, and on the side of it away from the target"
             )
-
-        self.station = Station(settings)
-        assert self.station.gripper is not None
-        self.controller, self.gripper = self.station.controller, self.station.gripper
-        self._grasp: Pose | None = None
-        self._stroke: Pose | None = None
-        self._touched = False
-        self._yaw = 0.0  # from the parked one, never wrapped, so that the wrist does not wind up
-
-    def reaches(self, base_from_tool: Pose) -> bool:
-        return self._kinematics.reaches(base_from_tool @ self._tool_from_flange)
 
     def arrange(self, rng: np.random.Generator) -> Arrangement:
         self.put_away()
@@ -90,9 +92,6 @@ class RealToolScene:
             self._tool_top = spec.TABLE_DEPTH - float(depth.min())
             return Arrangement(depth, self._target.place, {})
         raise InputError(f"{problem}Check camera.pose and [tools] in the cell file")
-
-    def watch(self, callback: Callable[[], object], ticks: int) -> None:
-        """A real arm cannot wait for a picture to be drawn."""
 
     def approach(self, base_from_tool: Pose, held: Array) -> bool:
         table, carrying = self.base_from_map[2, 3], self._grasp is not None
@@ -175,12 +174,6 @@ class RealToolScene:
         self.station.held, self._grasp, self._stroke = np.zeros((0, 3)), None, None
         self._go_to_park()
 
-    def draw(self) -> Image:
-        return self.station.camera.capture_color()
-
-    def close(self) -> None:
-        self.station.close()
-
     def _start_up(self) -> None:
         """Parks the arm from wherever it was left."""
         if self.is_holding():
@@ -238,24 +231,3 @@ class RealToolScene:
             raise tool_targets.NotFound("sees no tool")
         if mask.sum() != mask[1:-1, 1:-1].sum():
             raise tool_targets.NotFound("sees something across the border of the tool area")
-
-
-def _check_equipment(settings: Settings) -> None:
-    if settings.camera.mount != "fixed":
-        raise InputError('the tool tasks need camera.mount = "fixed", with the tool area and the target in view')
-    if settings.gripper.kind != "robotiq":
-        raise InputError('the tool tasks need gripper.kind = "robotiq", which can tell whether it holds the tool')
-    if settings.limits.force < (least := spec.STROKE_FORCE + _FORCE_HEADROOM):
-        raise InputError(
-            f"limits.force, {settings.limits.force:g}, must be at least {least:g} for the tool tasks, whose strokes "
-            f"stop at {spec.STROKE_FORCE:g} N"
-        )
-    if settings.limits.torque < _LEAST_TORQUE:
-        raise InputError(
-            f"limits.torque, {settings.limits.torque:g}, must be at least {_LEAST_TORQUE:g} for the tool tasks"
-        )
-    if settings.limits.acceleration > _MOST_ACCELERATION:
-        raise InputError(
-            f"limits.acceleration, {settings.limits.acceleration:g}, must be at most {_MOST_ACCELERATION:g} for the "
-            "tool tasks, or heavy tools work loose"
-        )

@@ -76,6 +76,8 @@ class ConnectorSearchEnv(TaskEnv[ConnectorScene]):
         full_step: The move along each axis of an offset at a full action.
     """
 
+    cell_type = ConnectorCell
+
     def __init__(
         self,
         *,
@@ -88,11 +90,8 @@ class ConnectorSearchEnv(TaskEnv[ConnectorScene]):
         yaw: bool = False,
         physics: str = "compiled",
     ) -> None:
-        super().__init__(render_mode, split)
-        checks.choice("randomize", randomize, [True, False])
+        super().__init__(render_mode, split, cell, randomize)
         checks.choice("yaw", yaw, [True, False])
-        if cell is not None and not isinstance(cell, ConnectorCell):
-            raise InputError(f"cell must come from twincell.real_robot.load_cell(path), not be {cell!r}")
         self._cell = cell or SimulatedCell(randomize=randomize, physics=physics)
         self._image_size = size = checks.whole_number("image_size", image_size, 16, 1024)
         fixed = random_settings(connector)

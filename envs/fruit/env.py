@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from twincell.envs import checks
-from twincell.envs.control import RATE, Setpoint
+from twincell.envs.control import Setpoint
 from twincell.envs.controller import move
 from twincell.envs.errors import InputError
 from twincell.envs.fruit import spec
@@ -47,6 +47,8 @@ class FruitGraspEnv(TaskEnv[FruitScene]):
         lens: The pinhole model of the observations, on any cell.
     """
 
+    cell_type = FruitCell
+
     def __init__(
         self,
         *,
@@ -58,10 +60,7 @@ class FruitGraspEnv(TaskEnv[FruitScene]):
         kinds: Sequence[str] | None = None,
         objects: "Objects | None" = None,
     ) -> None:
-        super().__init__(render_mode, split)
-        checks.choice("randomize", randomize, [True, False])
-        if cell is not None and not isinstance(cell, FruitCell):
-            raise InputError(f"cell must come from twincell.real_robot.load_cell(path), not be {cell!r}")
+        super().__init__(render_mode, split, cell, randomize)
         if cell is not None and (kinds is not None or objects is not None):
             raise InputError("kinds and objects are for simulation; on a cell, lay the things themselves on the table")
         self._cell = cell or SimulatedFruitCell(randomize=randomize, stock=_stock(kinds, objects))
@@ -129,8 +128,7 @@ class FruitGraspEnv(TaskEnv[FruitScene]):
         count = options.get("count", rng.integers(spec.COUNTS[0], spec.COUNTS[1] + 1))
         count = checks.whole_number("count", count, 1, spec.COUNTS[1])
         info = scene.arrange(rng, count, bool(options.get("oddments")))
-        if self.render_mode:
-            scene.watch(lambda: self.on_frame(), RATE // self.metadata["render_fps"])
+        self._film(scene)
         self._attempts = spec.ATTEMPTS_PER_FRUIT * count
         return self.observe(), {"count": count, **info}
 

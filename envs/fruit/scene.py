@@ -1,16 +1,13 @@
 """What `FruitGrasp-v0` needs from a world."""
 
-from collections.abc import Callable
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
-from twincell.envs.control import Limits
-from twincell.envs.controller import Controller
-from twincell.envs.devices import Frame, Gripper
+from twincell.envs.devices import Frame
 from twincell.envs.fruit.spec import Grasp
 from twincell.envs.geometry import Array, Intrinsics, Pose
-from twincell.envs.task import Info, Scene
+from twincell.envs.task import GraspingScene, Info
 
 
 class Area(NamedTuple):
@@ -25,16 +22,8 @@ class Area(NamedTuple):
         return np.asarray(((points[..., :2] >= self.low) & (points[..., :2] <= self.high)).all(axis=-1))
 
 
-class FruitScene(Scene, Protocol):
+class FruitScene(GraspingScene, Protocol):
     """A soft gripper, a table of fruit under a fixed camera, and a bin, over which the gripper waits."""
-
-    @property
-    def controller(self) -> Controller:
-        """The arm, as of the last `approach`."""
-
-    @property
-    def gripper(self) -> Gripper:
-        """The gripper, as of the last `arrange`."""
 
     @property
     def base_from_camera(self) -> Pose:
@@ -44,21 +33,11 @@ class FruitScene(Scene, Protocol):
     def area(self) -> Area:
         """Where fruit is grasped."""
 
-    @property
-    def limits(self) -> Limits:
-        """The cell's."""
-
-    def reaches(self, base_from_tool: Pose) -> bool:
-        """Whether the arm can take a pose."""
-
     def arrange(self, rng: np.random.Generator, count: int, oddments: bool) -> Info:
         """Lays out so many fruit, and returns what only this world knows of them.
 
         With `oddments`, a simulation makes about half of them things of any shape, which widens what is learnt.
         """
-
-    def watch(self, callback: Callable[[], object], ticks: int) -> None:
-        """For the rest of the episode, calls back after every so many control periods, if time can wait for it."""
 
     def look(self) -> Frame:
         """A new frame of the table at rest, through the lens that the scene was opened with."""

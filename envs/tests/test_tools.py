@@ -200,6 +200,13 @@ def test_the_middle_of_a_turn_must_stay_inside_too():
     assert not stays_inside(Limits(low=(-1, -1, 0), high=(0.29999, 1, 1)), left, pointing_down((0, 0, 0.5), -0.5), held)
 
 
+def test_the_open_gripper_itself_must_stay_inside():
+    limits, nothing = Limits(low=(-1, -1, 0), high=(0.3, 1, 1)), np.zeros((0, 3))
+    # An open 2F-85 reaches 74 mm from its axis. Its fingertips may still go right down to the floor.
+    clear, grazing = (pointing_down((x, 0, 0.0001)) for x in (0.21, 0.23))
+    assert stays_inside(limits, clear, clear, nothing) and not stays_inside(limits, clear, grazing, nothing)
+
+
 def test_options_are_refused(make):
     with pytest.raises(InputError, match=r"no options.*'offset'"):
         make("Sweep").reset(options={"offset": 0})

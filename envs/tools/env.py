@@ -10,10 +10,10 @@ import numpy as np
 from gymnasium import spaces
 
 from twincell.envs import checks
-from twincell.envs.control import RATE, Limits, Setpoint
+from twincell.envs.control import Limits, Setpoint
 from twincell.envs.controller import HISTORY, Reading, move
 from twincell.envs.errors import InputError
-from twincell.envs.geometry import Array, Pose, displacement, from_vector, invert
+from twincell.envs.geometry import Array, Pose, displacement, from_vector, invert, moved
 from twincell.envs.task import Info, Observation, TaskEnv
 from twincell.envs.tools import depth_map, spec
 from twincell.envs.tools.scene import Job, ToolCell, ToolScene
@@ -33,15 +33,14 @@ _NOTHING = np.zeros((0, 3))
 
 
 def stays_inside(limits: Limits, start: Pose, end: Pose, held: Array) -> bool:
-    """Whether the tool centre point and all it holds (n × 3, tool frame) stay in the workspace on a straight move."""
+    """Whether the upright gripper and all it holds (n × 3, tool frame) stay in the workspace on a straight move."""
     step = displacement(start, end)
-    points = np.vstack([np.zeros(3), held]).T
+    points = np.vstack([np.zeros(3), held])
     # Every 5° of a turn, between which the longest tool strays sideways by less than this margin.
     turn = math.hypot(*step[3:])
-    margin = np.array([1.0, 1.0, 0.0]) * min(0.001, turn**2)
+    margin = np.outer([spec.GRIPPER_RADIUS, *[min(0.001, turn**2)] * len(held)], (1.0, 1.0, 0.0))
     for share in np.linspace(0, 1, 2 + int(turn / math.radians(5))):
-        pose = start @ from_vector(share * step)
-        places = (pose[:3, :3] @ points).T + pose[:3, 3]
+        places = moved(points, start @ from_vector(share * step))
         if (places - margin < limits.low).any() or (places + margin > limits.high).any():
             return False
     return True
@@ -63,6 +62,7 @@ class ToolEnv(TaskEnv[ToolScene]):
         strokes: The places, in the target frame, that the second action spans.
     """
 
+    cell_type = ToolCell
     job: ClassVar[Job]
     strokes: ClassVar[Places]
 
@@ -76,10 +76,7 @@ class ToolEnv(TaskEnv[ToolScene]):
         split: str = "train",
         objects: "Objects | None" = None,
     ) -> None:
-        super().__init__(render_mode, split)
-        checks.choice("randomize", randomize, [True, False])
-        if cell is not None and not isinstance(cell, ToolCell):
-            raise InputError(f"cell must come from twincell.real_robot.load_cell(path), not be {cell!r}")
+        super().__init__(render_mode, split, cell, randomize)
         self._cell = cell or SimulatedToolCell(randomize=randomize)
         if objects is not None:
             if not isinstance(self._cell, SimulatedToolCell):
@@ -113,8 +110,7 @@ class ToolEnv(TaskEnv[ToolScene]):
         if options:
             raise InputError(f"the tool tasks take no options, but were given {', '.join(map(repr, options))}")
         self._depth, self._target, info = scene.arrange(rng)
-        if self.render_mode:
-            scene.watch(lambda: self.on_frame(), RATE // self.metadata["render_fps"])
+        self._film(scene)
         self._grasp, self._held, self._grasped = np.zeros(4), _NOTHING, False
         return self._observe(), info
 
@@ -136,8 +132,7 @@ class ToolEnv(TaskEnv[ToolScene]):
     def _pick_up(self, scene: ToolScene, grasp: Array) -> str | None:
         """Returns the failure's name, if there is one."""
         pose = scene.base_from_map @ gripper_at(grasp)
-        tool_from_map = invert(gripper_at(grasp))
-        held = depth_map.bounds(self._depth) @ tool_from_map[:3, :3].T + tool_from_map[:3, 3]
+        held = moved(depth_map.bounds(self._depth), invert(gripper_at(grasp)))
         lifted = raised(pose, _LIFT)
         if not (self._allows(scene, [lifted], held) and self._allows(scene, [pose]) and scene.approach(pose, _NOTHING)):
             return "out_of_bounds"

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from twincell.envs.geometry import Array, make_pose
+from twincell.envs.geometry import Array, make_pose, moved
 from twincell.envs.tools.shapes import Part, Tool
 
 LAYOUTS = ("T", "L", "X")
@@ -39,7 +39,7 @@ def random_tool(rng: np.random.Generator, layout: str | None = None) -> Tool:
         across = rng.choice([-1, 1]) * rng.uniform(*((0.3, 0.5) if layout == "L" else (0.0, 0.3)))
         joint = make_pose((along, 0.0, 0.0), (0.0, 0.0, math.pi / 2 + rng.uniform(-_SKEW, _SKEW)))
         pose = joint @ make_pose((across * (head_length - section[0]), 0.0, 0.0))
-        head = [points @ pose[:3, :3].T + pose[:3, 3] for points in head]
+        head = [moved(points, pose) for points in head]
         if np.ptp(np.concatenate(head + handle)[:, 0]) <= LONGEST:
             break
     density = rng.uniform(*_HEAD_DENSITY)

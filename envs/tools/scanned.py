@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twincell.envs.errors import InputError
-from twincell.envs.geometry import Array, Pose, make_pose
+from twincell.envs.geometry import Array, Pose, make_pose, moved
 from twincell.envs.objects.bodies import Inertia
 from twincell.envs.objects.solid import Solid, load_objects
 from twincell.envs.objects.spec import Kind, Objects
@@ -83,12 +83,12 @@ def tool_from(solid: Solid) -> Tool:
             )
 
     def find_head() -> _Head:
-        return _find_head(_moved(solid.points, pose), None if given is None else _moved(given, pose)[0, 0])
+        return _find_head(moved(solid.points, pose), None if given is None else moved(given, pose)[0, 0])
 
     if sum(find_head().span) < 0:
         pose = make_pose(rotation=(0.0, 0.0, np.pi)) @ pose
-    head, points = find_head(), _moved(solid.points, pose)
-    pieces = [_moved(hull, pose) for hull in solid.hulls]
+    head, points = find_head(), moved(solid.points, pose)
+    pieces = [moved(hull, pose) for hull in solid.hulls]
     for x in head.neck:
         pieces = [piece for whole in pieces for piece in _cut(whole, x)]
     # Each piece is judged halfway between its middle and its corners. Whatever the shape, one is head and one handle.
@@ -104,10 +104,6 @@ def tool_from(solid: Solid) -> Tool:
         surface=solid.mesh.placed(pose),
         true_inertia=Inertia.of(points, weights, solid.mass),
     )
-
-
-def _moved(points: Array, pose: Pose) -> Array:
-    return points @ pose[:3, :3].T + pose[:3, 3]
 
 
 def _slices(points: Array) -> tuple[Array, Array, Array]:
@@ -132,7 +128,7 @@ def _along_handle(points: Array) -> Pose:
     pose = make_pose(rotation=(0.0, 0.0, max(np.radians(np.arange(-90, 90, 2)), key=longest_chord)))
     # The longest chord is a diagonal of the handle. Its centre line runs through the middles of the narrow slices.
     for _ in range(2):
-        edges, low, high = _slices(_moved(points, pose))
+        edges, low, high = _slices(moved(points, pose))
         widths = high[:, 0] - low[:, 0]
         narrow = widths <= np.quantile(widths, 0.5)
         slope, offset = np.polyfit((edges[1:] + edges[:-1])[narrow] / 2, (low + high)[narrow] / 2, 1)

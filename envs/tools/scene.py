@@ -1,15 +1,11 @@
 """What the tool tasks need from a world."""
 
-from collections.abc import Callable
 from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
-from twincell.envs.control import Limits
-from twincell.envs.controller import Controller
-from twincell.envs.devices import Gripper
 from twincell.envs.geometry import Array, Pose
-from twincell.envs.task import Info, Scene
+from twincell.envs.task import GraspingScene, Info
 from twincell.envs.tools.depth_map import Depth
 
 Job = Literal["sweep", "hammer"]
@@ -29,16 +25,8 @@ class Arrangement(NamedTuple):
     info: Info
 
 
-class ToolScene(Scene, Protocol):
+class ToolScene(GraspingScene, Protocol):
     """A parallel gripper, whose fingertips are the tool centre point; a tool on a table; and cans or a peg."""
-
-    @property
-    def controller(self) -> Controller:
-        """The arm, as of the last `approach`."""
-
-    @property
-    def gripper(self) -> Gripper:
-        """The gripper, as of the last `arrange`."""
 
     @property
     def base_from_map(self) -> Pose:
@@ -48,18 +36,8 @@ class ToolScene(Scene, Protocol):
     def edge(self) -> float:
         """The map's x at the table's edge (m)."""
 
-    @property
-    def limits(self) -> Limits:
-        """The cell's."""
-
-    def reaches(self, base_from_tool: Pose) -> bool:
-        """Whether the arm can take a pose."""
-
     def arrange(self, rng: np.random.Generator) -> Arrangement:
         """Lays out a new tool and the target, and leaves the gripper open and out of the way."""
-
-    def watch(self, callback: Callable[[], object], ticks: int) -> None:
-        """For the rest of the episode, calls back after every so many control periods, if time can wait for it."""
 
     def approach(self, base_from_tool: Pose, held: Array) -> bool:
         """Brings the gripper to rest at or above a pose, touching nothing, and tares the force sensor.

@@ -12,7 +12,7 @@ import numpy as np
 from twincell.envs.control import RATE, Limits
 from twincell.envs.controller import ControlLoop
 from twincell.envs.devices import Image
-from twincell.envs.geometry import D435, Array, Pose, invert, look_at, make_pose, pointing_down
+from twincell.envs.geometry import D435, Array, Pose, invert, look_at, make_pose, moved, pointing_down
 from twincell.envs.kinematics import UR5
 from twincell.envs.render import mesh
 from twincell.envs.render.renderer import Renderer
@@ -213,7 +213,7 @@ class SimToolScene:
         turn[:3, 3] = (*(rng.uniform(-0.03, 0.03, 2) - middle), 0.005 - points[:, 2].min())
 
         body_from_shape, moments = invert(tool.inertia.shape_from_body), tool.inertia.moments
-        hulls = [part.vertices @ body_from_shape[:3, :3].T + body_from_shape[:3, 3] for part in tool.parts]
+        hulls = [moved(part.vertices, body_from_shape) for part in tool.parts]
         pose = BASE_FROM_MAP @ turn @ tool.inertia.shape_from_body
         body = world.add_hulls(hulls, pose, friction=tool.friction, mass=tool.mass, moments=moments)
         still = 0

@@ -10,7 +10,7 @@ import PIL.Image
 
 from twincell.envs.devices import Image
 from twincell.envs.errors import InputError
-from twincell.envs.geometry import Array, Intrinsics, Pose, make_pose
+from twincell.envs.geometry import Array, Intrinsics, Pose, make_pose, moved
 
 COLUMNS, ROWS = 7, 5
 CELLS = 8  # along a square: a marker's six, and one of white on either side
@@ -64,7 +64,7 @@ class Board:
         matrix = np.array([[lens.fx, 0, lens.cx], [0, lens.fy, lens.cy], [0, 0, 1]])
         _, rotation, position = cv2.solvePnP(points, pixels.astype(float), matrix, None)
         pose = make_pose(position.ravel(), rotation.ravel())
-        misfit = lens.project(points @ pose[:3, :3].T + pose[:3, 3]) - pixels
+        misfit = lens.project(moved(points, pose)) - pixels
         return pose if math.sqrt(np.mean(np.sum(misfit**2, axis=1))) <= _WORST_FIT else None
 
     def _pattern(self) -> cv2.aruco.CharucoBoard:

@@ -93,6 +93,10 @@ class _TaredSensor(ABC):
         self._recent.append((time.monotonic(), wrench))
         return wrench - self._zero
 
+    def last_force(self) -> float:
+        """The size of the force that `read` last gave (N). Unlike `read`, it works after a fault."""
+        return math.hypot(*(self._recent[-1][1] - self._zero)[:3])
+
     def tare(self) -> None:
         self.read()
         since = self._recent[-1][0] - _TARE_TIME

@@ -13,7 +13,6 @@ from twincell.envs.geometry import D435, invert, make_pose
 from twincell.real_robot import Cell
 from twincell.real_robot.cell import edited
 from twincell.real_robot.fruit_survey import Survey, Unusable
-from twincell.real_robot.virtual.fruit import FruitWorld
 from twincell.real_robot.virtual.layout import Layout
 
 
@@ -29,7 +28,7 @@ def at(world, body):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_camera_tells_none_from_one_from_two(seed):
-    world = FruitWorld("UR5", seed)
+    world = Layout(env="FruitGrasp-v0", seed=seed).world()
     world.supply(9)
     spread, before = world.scene.spread, survey(world)
     first, second, third, *others = spread.present
@@ -50,7 +49,7 @@ def test_the_camera_tells_none_from_one_from_two(seed):
 
 
 def test_a_frame_that_could_mislead_the_arm_is_refused():
-    world = FruitWorld("UR5", 0)
+    world = Layout(env="FruitGrasp-v0").world()
     table = np.median(world.scene.capture().depth)
     hand = np.zeros((480, 640), bool)
     hand[200:240, 300:340] = True
@@ -65,7 +64,7 @@ def test_a_frame_that_could_mislead_the_arm_is_refused():
 
 
 def test_the_policy_is_shown_no_depth_outside_the_area():
-    depth = survey(FruitWorld("UR5", 0)).frame.depth
+    depth = survey(Layout(env="FruitGrasp-v0").world()).frame.depth
     assert not depth[:, :20].any() and not depth[:, -20:].any() and (depth[150:330, 150:490] > 0).mean() > 0.9
 
 

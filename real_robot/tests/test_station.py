@@ -172,6 +172,25 @@ def test_the_loop_goes_on_while_the_caller_is_busy(cb3):
                 call()
         station.close()
     assert cb3.desk.truth()["holding"] and not cb3.desk.truth()["program_running"]
+    # The operator frees the tool, for the tests that follow.
+    cb3.cell().connect().close()
+
+
+def test_a_tool_left_under_load_is_freed_before_the_next_tare(cb3):
+    # A workspace that reaches into the table, and a program that ends while it presses there.
+    with cb3.cell(workspace={"table": -0.01, "low": [-0.3, -0.75, -0.01]}).connect() as station:
+        for height in (0.08, 0.004):
+            move(station.controller, Setpoint(pose=pointing_down((0.15, -0.5, height)), speed=0.15), 0.001)
+        pressing = Setpoint(pose=pointing_down((0.15, -0.5, -0.01)), speed=0.0, press=25.0)
+        while station.controller.run(pressing, 12).wrench[-1, 2] > -22:
+            pass
+    assert cb3.desk.truth()["load"][2] < -20
+    with pytest.raises(OperatorStop):
+        cb3.cell().connect(Person(cb3.desk, False))
+    with cb3.cell().connect():
+        wait(cb3, 0.2)
+        assert abs(cb3.desk.truth()["load"][2]) < 1
+    cb3.cell().connect(Person(cb3.desk)).close()
 
 
 def test_one_valve_shuts_before_the_other_opens(e_series):

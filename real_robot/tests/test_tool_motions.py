@@ -16,7 +16,8 @@ from twincell.envs.tools import spec
 from twincell.envs.tools.shapes import Part, Tool
 from twincell.envs.tools.simulation import BASE_FROM_MAP
 from twincell.real_robot import Cell
-from twincell.real_robot.virtual.layout import Layout, describe
+from twincell.real_robot.virtual.cell_file import describe
+from twincell.real_robot.virtual.layout import Layout
 
 HAMMER = "ToolHammer-v0"
 CORNERS = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
@@ -38,7 +39,7 @@ def holding(monkeypatch):
     camera = SimpleNamespace(intrinsics=D435, capture=world.capture)
     station = SimpleNamespace(controller=loop, gripper=scene.gripper, camera=camera, halt=loop.halt)
     station.send_in = station.close = lambda *_: None
-    monkeypatch.setattr("twincell.real_robot.tools.Station", lambda settings: station)
+    monkeypatch.setattr("twincell.real_robot.scene.Station", lambda settings: station)
     with gym.make(f"twincell.envs:{HAMMER}", cell=cell) as env:
         env.reset()
         lying = invert(BASE_FROM_MAP) @ scene.shape_pose()

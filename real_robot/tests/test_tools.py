@@ -14,7 +14,10 @@ from twincell.real_robot import Cell
 from twincell.real_robot.cell import edited
 from twincell.real_robot.tool_targets import FINDERS, NotFound, View
 from twincell.real_robot.virtual.layout import Layout
-from twincell.real_robot.virtual.tools import ToolWorld
+
+
+def world_for(job, seed):
+    return Layout(env=f"Tool{job.title()}-v0", seed=seed).world()
 
 
 def look(world):
@@ -34,21 +37,21 @@ def put_can(world, index, position, orientation=(0, 0, 0, 1)):
 @pytest.mark.parametrize("job", FINDERS)
 @pytest.mark.parametrize("seed", range(4))
 def test_the_camera_finds_the_target(job, seed):
-    world = ToolWorld(job, "UR5", seed)
+    world = world_for(job, seed)
     assert (np.abs(find(job, world).place - world.scene.target.place) < (0.004, 0.004, 0.003, 0.04)).all()
 
 
 @pytest.mark.parametrize(("travel", "failure"), [(0.0, "peg_proud"), (0.016, "peg_proud"), (0.024, None), (0.05, None)])
 @pytest.mark.parametrize("seed", range(2))
 def test_the_camera_measures_the_peg(seed, travel, failure):
-    world = ToolWorld("hammer", "UR5", seed)
+    world = world_for("hammer", seed)
     peg = find("hammer", world)
     pybullet.resetJointState(world.scene.target.bodies[0], 0, travel, physicsClientId=world.scene.world.client)
     assert peg.failure(look(world)) == failure
 
 
 def test_the_camera_sees_a_can_that_is_left_standing_or_lying():
-    world = ToolWorld("sweep", "UR5", 0)
+    world = world_for("sweep", 0)
     cans = find("sweep", world)
     put_can(world, 0, (-0.6, -0.5, -0.7))
     assert cans.failure(look(world)) == "can_left"
@@ -64,7 +67,7 @@ def test_the_camera_sees_a_can_that_is_left_standing_or_lying():
 
 @pytest.mark.parametrize("job", FINDERS)
 def test_missing_depth_is_never_a_success(job):
-    world = ToolWorld(job, "UR5", 0)
+    world = world_for(job, 0)
     target, map_from_camera = find(job, world), invert(BASE_FROM_MAP) @ world.camera_pose
     depth = world.capture().depth
     # A blind camera, and one that loses only the shiny target.
@@ -77,7 +80,8 @@ READY = {
     "camera": {"mount": "fixed"},
     "force_sensor": {"torque_range": 20.0},
     "limits": {"force": 120.0, "torque": 15.0, "acceleration": 1.5},
-    "tools": {"area": [0.0, -0.5, 3.14], "park": [0.25, -0.35, 0.25]},
+    "workspace": {"low": [-0.4, -0.7, 0.002], "high": [0.4, -0.25, 0.4]},
+    "tools": {"area": [0.0, -0.5, 3.14], "park": [0.3, -0.35, 0.25]},
 }
 
 
@@ -90,6 +94,7 @@ READY = {
         ({"gripper": {"kind": "none"}}, "gripper.kind"),
         ({"limits": {"force": 60.0}}, "limits.force, 60, must be at least 100"),
         ({"tools": {"area": [0.0, -0.5, 3.14], "park": [0.5, -0.35, 0.25]}}, "within reach"),
+        ({"tools": {"area": [0.0, -0.5, 3.14], "park": [0.35, -0.35, 0.25]}}, "room for the gripper"),
         ({"tools": {"area": [0.0, -0.5, 3.14], "park": [0.29, -0.35, 0.01]}}, "above the table"),
         ({"tools": {"area": [0.0, -0.5, 3.14], "park": [0.1, -0.5, 0.3]}}, "outside the tool area"),
         ({"tools": {"area": [0.0, -0.5, 3.14], "park": [-0.29, -0.5, 0.3]}}, "away from the target"),

@@ -8,10 +8,10 @@ from twincell.envs.errors import InputError
 from twincell.envs.geometry import Pose, invert, make_pose, pointing_down
 from twincell.real_robot.commissioning.board import Board
 from twincell.real_robot.virtual.controller import VirtualController
-from twincell.real_robot.virtual.fruit import FruitWorld
 from twincell.real_robot.virtual.world import VirtualWorld
 
 _PUSH = 10.0  # N
+_FREED = 0.02  # m that a tool under load is lifted
 _BOARD_DISTANCE = 0.42  # m from the camera
 _TILT = math.radians(25)
 
@@ -23,10 +23,8 @@ def do_chore(name: str, world: VirtualWorld, controller: VirtualController) -> N
         world.push(_PUSH * (np.array([0.0, 0.0, 1.0]) if name == "push_up" else inward / np.linalg.norm(inward)), 1.0)
     elif name == "place_board":
         world.board_pose = _board_pose(world)
-    elif name == "lay_out":
-        world.supply()
-    elif name.startswith("lay_out ") and isinstance(world, FruitWorld):
-        world.supply(int(name.split()[1]))
+    elif name.startswith("lay_out"):
+        world.supply(*map(int, name.split()[1:]))
     elif name == "remove_board":
         world.board_pose = None
     else:
@@ -42,9 +40,10 @@ def _guide_to(name: str, world: VirtualWorld) -> Pose:
     if name == "show_board":
         return _showing_board(world)
     places = {
-        **world.places(),
+        "free": make_pose((0.0, 0.0, _FREED)) @ world.arm.state().pose,
         "first_corner": pointing_down((*world.limits.low[:2], 0.05)),
         "second_corner": pointing_down(world.limits.high),
+        **world.places(),
     }
     if name not in places:
         raise InputError(f"the virtual operator does not know the chore {name!r}; pass `connect` your own operator")

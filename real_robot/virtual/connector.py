@@ -1,6 +1,5 @@
 """The virtual cell's world for the connector task."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from twincell.envs.render.renderer import Renderer
 from twincell.envs.sim.gripper import SimGripper
 from twincell.envs.sim.world import Box
 from twincell.real_robot.cell import Changes
+from twincell.real_robot.virtual.layout import Layout
 from twincell.real_robot.virtual.world import VirtualWorld
 
 _FIXED_CAMERA = pointing_down((0.0, -0.5, 0.75))
@@ -28,16 +28,16 @@ class ConnectorWorld(VirtualWorld):
 
     flange_from_tool, limits = parts.FLANGE_FROM_TOOL, LIMITS
 
-    def __init__(self, model: str, camera_mount: str, seed: int, connector: str | Mapping[str, Any] = "power") -> None:
-        super().__init__(model, camera_mount, seed)
-        self.connector = parse_connector(connector)
+    def __init__(self, layout: Layout) -> None:
+        super().__init__(layout)
+        self.connector = parse_connector(layout.connector)
         self.scene = scene = BulletConnectorScene(SimulatedCell(), self.connector, 64)
         self.seated = scene.arrange(self._noise, np.zeros(2), hover=0.02)
         scene.world.add_body([Box((2.0, 2.0, 0.1), (0.0, 0.0, -0.05))], np.eye(4), friction=0.5)
         self._fingers = SimGripper(scene.world, self.connector.height)
         self.attach(scene.world, scene.arm, scene.sensor, self._fingers)
         on_wrist = self.flange_from_tool @ scene.variation.tool_from_camera
-        self.camera_pose = on_wrist if camera_mount == "wrist" else _FIXED_CAMERA
+        self.camera_pose = on_wrist if self.camera_mount == "wrist" else _FIXED_CAMERA
 
     def taught(self) -> Changes:
         return {"connector": {"seated": to_vector(self.seated).round(6).tolist(), "crop": list(CROP)}}
@@ -53,7 +53,7 @@ class ConnectorWorld(VirtualWorld):
             "table": pointing_down((0.15, -0.5, self.scene.variation.tool_from_plug[2, 3])),
         }
 
-    def supply(self) -> None:
+    def supply(self, count: int | None = None) -> None:
         self._fingers.part = self.connector.height
 
     def lose_part(self) -> None:

@@ -11,6 +11,8 @@ from twincell.envs.render.renderer import Renderer
 from twincell.envs.sim import soft_hand
 from twincell.envs.sim.arm import SimForceSensor
 from twincell.real_robot.cell import Changes
+from twincell.real_robot.fruit import RealFruitScene
+from twincell.real_robot.virtual.layout import Layout
 from twincell.real_robot.virtual.world import VirtualWorld
 
 _FORCE, _TORQUE = 150.0, 15.0  # N and N·m: the cell's limits
@@ -21,9 +23,10 @@ class FruitWorld(VirtualWorld):
     """The fruit task's scene, in which nothing jumps and no fruit is frozen. Fruit that lands in the bin is counted."""
 
     flange_from_tool, limits, stroke = simulation.FLANGE_FROM_TOOL, simulation.LIMITS, soft_hand.STROKE
+    needs = RealFruitScene.needs
 
-    def __init__(self, model: str, seed: int) -> None:
-        super().__init__(model, "fixed", seed)
+    def __init__(self, layout: Layout) -> None:
+        super().__init__(layout)
         self.scene = SimFruitScene(SimulatedFruitCell(), D435)
         self._binned = 0
         self.scene.arrange(self.rng, 1, False)
@@ -44,8 +47,8 @@ class FruitWorld(VirtualWorld):
     def places(self) -> dict[str, Pose]:
         return {"hover": pointing_down((*simulation.MIDDLE, 0.2)), "table": pointing_down((0.4, -0.3, 0.0))}
 
-    def supply(self, count: int = spec.COUNTS[0]) -> None:
-        self._lay_out(count, self.arm.state().pose)
+    def supply(self, count: int | None = None) -> None:
+        self._lay_out(count or spec.COUNTS[0], self.arm.state().pose)
 
     def lose_part(self) -> None:
         for body in self.scene.spread.feel(self.scene.gripper.body):

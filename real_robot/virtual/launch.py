@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 from collections.abc import Iterator
 from pathlib import Path
@@ -33,6 +34,13 @@ def virtual_cell(path: Path, layout: Layout | None = None) -> Iterator[Desk]:
         if not address:
             raise CellFault("the virtual cell did not start; its error is above")
         yield Desk(address)
+
+
+@contextlib.contextmanager
+def temporary_cell(layout: Layout | None = None) -> Iterator[tuple[Path, Desk]]:
+    """`virtual_cell`, with its file in a folder that goes with it."""
+    with tempfile.TemporaryDirectory() as folder, virtual_cell(path := Path(folder, "cell.toml"), layout) as desk:
+        yield path, desk
 
 
 def _end_with_input() -> None:

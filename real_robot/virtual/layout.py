@@ -1,23 +1,26 @@
-"""What a virtual cell is made of, and the cell file that says so."""
+"""What a virtual cell is made of."""
 
+import functools
+import importlib.util
+import pkgutil
+import sys
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from twincell.envs import checks
 from twincell.envs.connector.spec import parse_connector
 from twincell.envs.errors import InputError
-from twincell.envs.geometry import to_vector
 from twincell.envs.registration import CONNECTOR_SEARCH, FRUIT_GRASP, TOOL_HAMMER, TOOL_SWEEP
-from twincell.real_robot.cell import edited, template
-from twincell.real_robot.virtual import netft
-from twincell.real_robot.virtual.connector import ConnectorWorld
 from twincell.real_robot.virtual.controller import BUILTIN_RANGE
-from twincell.real_robot.virtual.fruit import FruitWorld
-from twincell.real_robot.virtual.tools import ToolWorld
-from twincell.real_robot.virtual.world import CENTER_OF_MASS, PAYLOAD, VirtualWorld
+from twincell.real_robot.virtual.world import VirtualWorld
 
-CLOSE_OUTPUT, OPEN_OUTPUT = 0, 1  # a pneumatic gripper's valves
-_FOR_TOOLS, _FOR_FRUIT = ("netft", "robotiq", "fixed"), ("netft", "pneumatic", "fixed")
+# By name, so that a cell loads only its own task's simulation.
+_WORLDS = {
+    CONNECTOR_SEARCH: "twincell.real_robot.virtual.connector:ConnectorWorld",
+    **dict.fromkeys((TOOL_SWEEP, TOOL_HAMMER), "twincell.real_robot.virtual.tools:ToolWorld"),
+    FRUIT_GRASP: "twincell.real_robot.virtual.fruit:FruitWorld",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,11 +28,11 @@ class Layout:
     """A virtual cell's equipment. The defaults are a CB3 with a Net F/T and a 2F-85.
 
     Attributes:
-        env: The task whose parts are on the table.
+        env: The task whose parts are on the table; or `FILE.py:CLASS`, for a `VirtualWorld` of your own.
         arm: `"UR5"` or `"UR5e"`.
         sensor: `"netft"`, or on a UR5e `"builtin"`.
-        gripper: `"robotiq"` or `"pneumatic"`. By default the first, but for fruit.
-        camera: `"wrist"`, or `"fixed"`, looking down. By default the first for the connector, and otherwise the second.
+        gripper: `"robotiq"` or `"pneumatic"`. By default what the task needs, or else the first.
+        camera: `"wrist"`, or `"fixed"`, looking down. The default is chosen in the same way.
         seed: Draws the parts and their places, the camera's mount, the colours and the light.
         connector: The connector task's plug, as the env takes it.
     """
@@ -43,56 +46,49 @@ class Layout:
     connector: str | dict[str, Any] = "power"
 
     def __post_init__(self) -> None:
-        checks.choice("the virtual cell's task", self.env, [CONNECTOR_SEARCH, TOOL_SWEEP, TOOL_HAMMER, FRUIT_GRASP])
-        needed = _FOR_FRUIT if self.env == FRUIT_GRASP else _FOR_TOOLS
-        object.__setattr__(self, "gripper", needed[1] if self.gripper is None else self.gripper)
+        needs = _world_class(self.env).needs
+        object.__setattr__(self, "gripper", (needs.gripper or "robotiq") if self.gripper is None else self.gripper)
+        object.__setattr__(self, "camera", (needs.camera or "wrist") if self.camera is None else self.camera)
         checks.choice("arm", self.arm, ["UR5", "UR5e"])
         checks.choice("sensor", self.sensor, ["netft", "builtin"])
         checks.choice("gripper", self.gripper, ["robotiq", "pneumatic"])
-        checks.choice("camera", self.camera, ["wrist", "fixed", None])
+        checks.choice("camera", self.camera, ["wrist", "fixed"])
         checks.whole_number("seed", self.seed, 0, 2**32)
         parse_connector(self.connector)
         if self.sensor == "builtin" and self.arm != "UR5e":
             raise InputError("only a UR5e has a builtin force sensor; add --arm UR5e")
-        if self.env != CONNECTOR_SEARCH and (self.sensor, self.gripper, self.camera or "fixed") != needed:
-            raise InputError("{} needs --sensor {}, --gripper {} and --camera {}".format(self.env, *needed))
+        needed = {
+            "sensor": "netft" if needs.force >= BUILTIN_RANGE[0] else None,
+            "gripper": needs.gripper,
+            "camera": needs.camera,
+        }
+        for name, wanted in needed.items():
+            if wanted not in (None, getattr(self, name)):
+                raise InputError(f"{self.env} needs --{name} {wanted}")
 
     def world(self) -> VirtualWorld:
         """A new world with this equipment."""
-        if self.env == CONNECTOR_SEARCH:
-            return ConnectorWorld(self.arm, self.camera or "wrist", self.seed, self.connector)
-        if self.env == FRUIT_GRASP:
-            return FruitWorld(self.arm, self.seed)
-        return ToolWorld("sweep" if self.env == TOOL_SWEEP else "hammer", self.arm, self.seed)
+        return _world_class(self.env)(self)
 
 
-def describe(layout: Layout, world: VirtualWorld, address: str, http_port: int) -> str:
-    """The cell file of a virtual cell, as if it had been calibrated and taught without error."""
-    external = layout.sensor == "netft"
-    force_range, torque_range = netft.RANGE if external else BUILTIN_RANGE
-    valves = {"close_output": CLOSE_OUTPUT, "open_output": OPEN_OUTPUT, "stroke": world.stroke, "travel_time": 0.6}
-    return edited(
-        template(),
-        {
-            "arm": {"model": layout.arm, "address": address},
-            "tool": {
-                "center_point": to_vector(world.flange_from_tool).round(6).tolist(),
-                "payload": PAYLOAD,
-                "center_of_mass": list(CENTER_OF_MASS),
-            },
-            "force_sensor": {
-                "kind": layout.sensor,
-                "force_range": force_range,
-                "torque_range": torque_range,
-                "address": address if external else None,
-                "mount": list(netft.MOUNT) if external else None,
-                "http_port": http_port if external else None,
-            },
-            "gripper": {"kind": layout.gripper, **(valves if layout.gripper == "pneumatic" else {})},
-            "camera": {"mount": world.camera_mount, "pose": world.camera_pose.round(6).tolist()},
-            "limits": {"reduced_speed": False},
-            "workspace": {"table": 0.0, "low": list(world.limits.low), "high": list(world.limits.high)},
-            **world.taught(),
-            "virtual": {"address": address},
-        },
-    )
+def _world_class(env: str) -> type[VirtualWorld]:
+    file, _, name = str(env).rpartition(":")
+    if not file.endswith(".py"):
+        checks.choice("the virtual cell's task (unless it is FILE.py:CLASS)", env, _WORLDS)
+        found = pkgutil.resolve_name(_WORLDS[env])
+    else:
+        found = getattr(_load(Path(file).resolve()), name, None)
+    if not (isinstance(found, type) and issubclass(found, VirtualWorld)):
+        raise InputError(f"{file} has no subclass of VirtualWorld named {name!r}")
+    return found
+
+
+@functools.cache
+def _load(path: Path) -> object:
+    spec = importlib.util.spec_from_file_location(f"twincell_world_{path.stem}", path)
+    if not (path.is_file() and spec and spec.loader):
+        raise InputError(f"there is no file {path}")
+    # Listed first, as an import would: a dataclass in the file looks its module up.
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

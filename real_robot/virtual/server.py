@@ -21,13 +21,15 @@ from twincell.envs.control import PERIOD
 from twincell.envs.errors import InputError
 from twincell.envs.files import refuse_existing, write_file
 from twincell.envs.sim.gripper import STROKE
+from twincell.real_robot import left_loaded
 from twincell.real_robot.drivers import vendor
 from twincell.real_robot.drivers.robotiq import PORT as ROBOTIQ_PORT
 from twincell.real_robot.virtual import netft
+from twincell.real_robot.virtual.cell_file import CLOSE_OUTPUT, describe
 from twincell.real_robot.virtual.chores import do_chore
 from twincell.real_robot.virtual.controller import DASHBOARD_PORT, SCRIPT_PORT, VirtualController
 from twincell.real_robot.virtual.desk import DESK_PORT
-from twincell.real_robot.virtual.layout import CLOSE_OUTPUT, Layout, describe
+from twincell.real_robot.virtual.layout import Layout
 from twincell.real_robot.virtual.relay import DEPTH_UNIT, FRAME_PORT, STAMP
 from twincell.real_robot.virtual.robotiq import VirtualRobotiq
 from twincell.real_robot.virtual.rtde import RTDE_PORT
@@ -87,6 +89,7 @@ class VirtualCell:
                     deadline = max(deadline + PERIOD, time.monotonic() - _MOST_LATE)
                     await asyncio.sleep(max(1e-4, deadline - time.monotonic()))
             finally:
+                left_loaded.forget(address)
                 if path.exists() and path.read_bytes() == content:
                     path.unlink()
 

@@ -5,38 +5,41 @@ from typing import Any
 import numpy as np
 
 from twincell.envs.devices import Frame
-from twincell.envs.geometry import Array, Pose, pointing_down
+from twincell.envs.geometry import Array, Pose
+from twincell.envs.registration import TOOL_SWEEP
 from twincell.envs.render.renderer import Renderer
 from twincell.envs.sim.depth_noise import add_depth_noise
 from twincell.envs.tools import simulation
-from twincell.envs.tools.scene import Job
 from twincell.envs.tools.simulation import BASE_FROM_MAP, PARKED, SimToolScene, SimulatedToolCell
 from twincell.envs.tools.spec import MAP_SIZE, place_of
 from twincell.real_robot.cell import Changes
+from twincell.real_robot.tools import RealToolScene
+from twincell.real_robot.virtual.layout import Layout
 from twincell.real_robot.virtual.world import VirtualWorld
 
 _FORCE, _TORQUE = 200.0, 19.0  # N and N·m: the cell's limits, inside the virtual Net F/T's range
-_ACCELERATION = 1.5  # m/s²: the most that the real scene accepts
 
 
 class ToolWorld(VirtualWorld):
     """A tool task's scene, in which nothing jumps. Its operator lays out a new tool and target when asked."""
 
     flange_from_tool, limits = simulation.FLANGE_FROM_TOOL, simulation.LIMITS
+    needs = RealToolScene.needs
     _low: Array
     _high: Array
 
-    def __init__(self, job: Job, model: str, seed: int) -> None:
-        super().__init__(model, "fixed", seed)
-        self.scene = SimToolScene(SimulatedToolCell(), job, MAP_SIZE)
+    def __init__(self, layout: Layout) -> None:
+        super().__init__(layout)
+        self.scene = SimToolScene(SimulatedToolCell(), "sweep" if layout.env == TOOL_SWEEP else "hammer", MAP_SIZE)
         self.camera_pose = BASE_FROM_MAP @ self.scene.overhead(self.rng)
         self._lay_out(PARKED)
 
     def taught(self) -> Changes:
         x, y, _, yaw = place_of(BASE_FROM_MAP).round(6).tolist()
-        speeds = {"speed": self.limits.speed, "angular_speed": self.limits.angular_speed, "acceleration": _ACCELERATION}
+        speeds = {"speed": self.limits.speed, "angular_speed": self.limits.angular_speed}
+        loads = {"acceleration": self.needs.acceleration, "force": _FORCE, "torque": _TORQUE}
         return {
-            "limits": {"reduced_speed": False, **speeds, "force": _FORCE, "torque": _TORQUE},
+            "limits": {"reduced_speed": False, **speeds, **loads},
             "tools": {"area": [x, y, yaw], "edge": self.scene.edge, "park": PARKED[:3, 3].tolist()},
         }
 
@@ -49,10 +52,7 @@ class ToolWorld(VirtualWorld):
             "tool_high": self._high.tolist(),
         }
 
-    def places(self) -> dict[str, Pose]:
-        return {"hover": pointing_down((0.0, -0.5, 0.2)), "table": pointing_down((0.3, -0.3, 0.0))}
-
-    def supply(self) -> None:
+    def supply(self, count: int | None = None) -> None:
         self._lay_out(self.arm.state().pose)
 
     def lose_part(self) -> None:

@@ -3,13 +3,13 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from twincell.envs.control import PERIOD, Limits
 from twincell.envs.devices import Frame
-from twincell.envs.geometry import D435, Array, Pose, invert
+from twincell.envs.geometry import D435, Array, Pose, invert, pointing_down
 from twincell.envs.kinematics import HOME, UR5, UR5E
 from twincell.envs.render.renderer import Renderer
 from twincell.envs.sim.arm import SimArm, SimForceSensor
@@ -20,8 +20,12 @@ from twincell.envs.sim.soft_hand import SoftHand
 from twincell.envs.sim.world import World, pose_to_bullet
 from twincell.real_robot.cell import Changes
 from twincell.real_robot.commissioning.board import Board
+from twincell.real_robot.scene import Needs
 from twincell.real_robot.virtual.board import board_mesh
 from twincell.real_robot.virtual.camera import StreamingCamera
+
+if TYPE_CHECKING:
+    from twincell.real_robot.virtual.layout import Layout
 
 PAYLOAD, CENTER_OF_MASS = 1.2, (0.004, 0.006, 0.06)  # kg, and m in the flange's frame; our choices
 
@@ -33,12 +37,10 @@ _EXCESS_FORCE = (27.5, 27.5, 39.0)  # N: past the default limit, and inside each
 class VirtualWorld(ABC):
     """What only a real cell has: joints, weight and a calibration board. Each task's world adds its scene.
 
-    Args:
-        model: The arm's.
-        camera_mount: `"wrist"` or `"fixed"`.
-        seed: Draws the layout, colours, light and noise.
+    It sets `flange_from_tool`, `limits` and `camera_pose`, calls `attach`, and gives its `renderer`.
 
     Attributes:
+        needs: Its real scene's, which decide the equipment.
         flange_from_tool: The tool centre point.
         stroke: The gripper's (m).
         limits: Their box is the cell's workspace.
@@ -49,14 +51,15 @@ class VirtualWorld(ABC):
         board_pose: While the calibration board is out: `base_from_board`, or with a fixed camera `flange_from_board`.
     """
 
+    needs: ClassVar[Needs] = Needs()
     flange_from_tool: Pose
     limits: Limits
     camera_pose: Pose
     stroke = STROKE
 
-    def __init__(self, model: str, camera_mount: str, seed: int) -> None:
-        self.model, self.camera_mount = model, camera_mount
-        self.kinematics = UR5E if model == "UR5e" else UR5
+    def __init__(self, layout: "Layout") -> None:
+        self.model, self.camera_mount, seed = layout.arm, layout.camera, layout.seed
+        self.kinematics = UR5E if self.model == "UR5e" else UR5
         # The sensors' noise is drawn as time passes, so the operator's choices need a stream of their own to repeat.
         self._noise, self.rng = np.random.default_rng(seed), np.random.default_rng([seed, 1])
         self._camera = StreamingCamera(D435, self._view, self._noise)
@@ -68,34 +71,36 @@ class VirtualWorld(ABC):
         self.joints = np.array(HOME)
 
     @abstractmethod
-    def taught(self) -> Changes:
-        """The task's own part of the cell file."""
-
-    @abstractmethod
-    def truth(self) -> dict[str, Any]:
-        """The task's own part of `Desk.truth`."""
-
-    @abstractmethod
-    def places(self) -> dict[str, Pose]:
-        """Where the operator guides the tool to, by the chore's name."""
-
-    @abstractmethod
-    def supply(self) -> None:
-        """Gives the cell the parts that its task needs, as an operator would."""
-
-    @abstractmethod
-    def lose_part(self) -> None:
-        """Takes away what the gripper holds."""
-
-    @abstractmethod
     def renderer(self) -> Renderer:
         """The task's scene as it stands."""
 
+    def taught(self) -> Changes:
+        """The task's own part of the cell file."""
+        return {}
+
+    def truth(self) -> dict[str, Any]:
+        """The task's own part of `Desk.truth`."""
+        return {}
+
+    def places(self) -> dict[str, Pose]:
+        """Where the operator guides the tool to, by the chore's name."""
+        return {"hover": pointing_down((0.0, -0.5, 0.2)), "table": pointing_down((0.3, -0.3, 0.0))}
+
+    def supply(self, count: int | None = None) -> None:  # noqa: B027
+        """Gives the cell the parts that its task needs, as an operator would. The chore may say how many."""
+
+    def lose_part(self) -> None:  # noqa: B027
+        """Takes away what the gripper holds."""
+
     def attach(
-        self, physics: World, arm: SimArm, sensor: SimForceSensor, gripper: SimGripper | SimHand | SoftHand
+        self,
+        physics: World,
+        arm: SimArm,
+        sensor: SimForceSensor,
+        gripper: SimGripper | SimHand | SoftHand | None = None,
     ) -> None:
-        """Puts a scene's devices behind the stand-ins."""
-        self._physics, self.arm, self._sensor, self.gripper = physics, arm, sensor, gripper
+        """Puts a scene's devices behind the stand-ins. The default gripper's fingers touch nothing."""
+        self._physics, self.arm, self._sensor, self.gripper = physics, arm, sensor, gripper or SimGripper(physics)
         physics.actuators.append(self._apply_push)
         self._drawn_at = -math.inf
         self.joints = self.kinematics.inverse(self.base_from_flange(), self.joints)
