@@ -49,7 +49,7 @@ class Rule(NamedTuple):
 # What `tune_rule` returns on the validation split.
 RULES = {
     "sweep": Rule("reach", 0.15, (-0.38, -0.014, 0.02, -1.542)),
-    "hammer": Rule("reach", 0.17, (-0.046, -0.174, -0.01, 0.461)),
+    "hammer": Rule("reach", 0.135, (-0.046, -0.142, -0.01, 0.44)),
 }
 
 
