@@ -72,7 +72,15 @@ def spread(jobs: Mapping[K, Callable[[], T]]) -> Iterator[tuple[K, T]]:
         yield running.pop(ready), result
 
 
+def keep_to_one_core() -> None:
+    """For a worker. joblib and Ray limit BLAS's threads but not OpenCV's, whose spinning takes time from the others."""
+    import cv2
+
+    cv2.setNumThreads(1)
+
+
 def _run(job: Callable[[], T], wanted: str) -> T:
     if fingerprint() != wanted:
         raise InputError(f"twincell's code or weights on the node {socket.gethostname()} differ from ours; {_INSTALL}")
+    keep_to_one_core()
     return job()

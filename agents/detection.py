@@ -3,14 +3,12 @@
 import math
 import os
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from scipy.ndimage import maximum_filter
 
 from twincell.agents.fruit.detector import Detector
-from twincell.agents.run import POLICY_FILE
-from twincell.agents.shipped import shipped_file
+from twincell.agents.shipped import policy_file, shipped_file
 from twincell.agents.tools.detection import tool_grasps
 from twincell.agents.tools.network import TogNet
 from twincell.encoders.threads import one_thread
@@ -70,8 +68,7 @@ def detect(
         raise InputError(
             f"the region {x0},{y0},{x1},{y1} must be x0,y0,x1,y1 within the image's {width}×{height} pixels"
         )
-    path = shipped_file(env_id) if policy is None else Path(policy)
-    path = path / POLICY_FILE if path.is_dir() else path
+    path = shipped_file(env_id) if policy is None else policy_file(policy)
 
     depth = np.where(np.isfinite(depth) & (depth > 0), depth, 0.0).astype(np.float32)
     lens = _working_lens(depth, intrinsics)

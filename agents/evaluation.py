@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
-from scipy.stats import binomtest
 
 from twincell.agents.policy import Policy
 from twincell.envs.task import Info
@@ -48,6 +47,8 @@ def play(
 
 def rate(successes: int, count: int) -> dict[str, Any]:
     """A success rate, with its 95% Wilson interval."""
+    from scipy.stats import binomtest  # here, as it is slow to import and workers need none
+
     interval = binomtest(successes, count).proportion_ci(method="wilson")
     return {"successes": successes, "success_rate": successes / count, "ci95": [float(end) for end in interval]}
 

@@ -17,6 +17,7 @@ from typing import NamedTuple, Self, TypeVar
 import joblib
 
 from twincell.agents import cluster
+from twincell.envs import checks
 
 K = TypeVar("K")
 T = TypeVar("T")
@@ -62,6 +63,11 @@ def is_on_ray() -> bool:
     return _ON_RAY.get()
 
 
+def worker_count(workers: int | None) -> int:
+    """The number of processes that a user asked for; by default one a core."""
+    return checks.whole_number("workers", joblib.cpu_count() if workers is None else workers, 1, 1024)
+
+
 def spread(jobs: Mapping[K, Callable[[], T]], workers: int) -> Iterator[tuple[K, T]]:
     """Yields each job's key and result, once, as it ends. A job whose worker dies starts again.
 
@@ -78,7 +84,7 @@ def spread(jobs: Mapping[K, Callable[[], T]], workers: int) -> Iterator[tuple[K,
             workers if len(left) > 1 else 1,
             return_as="generator_unordered",
             batch_size=1,
-            initializer=_end_with,
+            initializer=_start_worker,
             initargs=(os.getpid(),),
         )
         try:
@@ -105,8 +111,9 @@ def _keyed(key: K, job: Callable[[], T]) -> tuple[K, T]:
     return key, job()
 
 
-def _end_with(parent: int) -> None:
-    """Ends this worker when its parent dies, since nobody would take its results."""
+def _start_worker(parent: int) -> None:
+    """Keeps this worker to one core, and ends it when its parent dies, since nobody would take its results."""
+    cluster.keep_to_one_core()
 
     def watch() -> None:
         while os.getppid() == parent:

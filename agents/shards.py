@@ -131,12 +131,13 @@ def _path(folder: Path, index: int) -> Path:
     return folder / f"shard-{index:06d}.safetensors"
 
 
-@one_thread()
 def _play(env: Env, job: Collection, index: int) -> tuple[Arrays, float]:
     start, count = time.process_time(), min(job.shard, job.trials - index * job.shard)
     # A spawn key, because seeds that differ only by trailing zeros give the same stream.
     rng = np.random.default_rng(np.random.SeedSequence(job.seed, spawn_key=[index]))
-    return job.play(env, count, rng, job.policy), time.process_time() - start
+    # Only a policy needs torch, which is slow to import.
+    with one_thread() if job.policy else nullcontext():
+        return job.play(env, count, rng, job.policy), time.process_time() - start
 
 
 def _play_apart(

@@ -1,8 +1,6 @@
 """VAE encoders, their training, and the observation wrappers that apply them."""
 
-from twincell.encoders.image import ImageVAE
-from twincell.encoders.series import SeriesVAE
-from twincell.encoders.training import train_image_vae
-from twincell.encoders.wrappers import AssemblyFeatures, ImageFeatures, SeriesFeatures
+import lazy_loader
 
-__all__ = ["AssemblyFeatures", "ImageFeatures", "ImageVAE", "SeriesFeatures", "SeriesVAE", "train_image_vae"]
+# The names in `__init__.pyi` load on first use, so that a module that needs no torch starts without it.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

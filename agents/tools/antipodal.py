@@ -5,11 +5,14 @@ import math
 import cv2
 import numpy as np
 
+from twincell.agents.tools import crops
 from twincell.envs.geometry import Array
 from twincell.envs.sim.gripper import STROKE
 from twincell.envs.sim.hand import PAD
 from twincell.envs.tools.depth_map import Depth, cell_centers, cells_at, silhouette
 from twincell.envs.tools.spec import GRASPS, MAP_SPAN, TABLE_DEPTH, turned
+
+GRASP_SPREAD = np.array([0.002, 0.008, 0.002, 0.03])  # m and rad, in the grasp's frame: mostly along the bar
 
 _CONE = math.radians(20)  # between the two edges' normals at most
 _SMOOTHING = 0.007  # m, over which an edge's normal is averaged
@@ -59,6 +62,14 @@ def antipodal_grasps(depth: Depth, count: int, rng: np.random.Generator) -> Arra
     heights = GRASPS.low[2] + rng.random(len(picks)) * (tops / 3 - GRASPS.low[2]).clip(0.0)
     grasps: Array = np.column_stack([centers, heights, yaws])[good][:count]
     return grasps
+
+
+def candidate_grasps(depth: Depth, count: int, rng: np.random.Generator) -> Array:
+    """`antipodal_grasps`; or, if there are none, grasps at the middle of whatever shows."""
+    if len(grasps := antipodal_grasps(depth, count, rng)):
+        return grasps
+    middle = crops.centroid(crops.heights_of(depth))
+    return np.array([(*middle, GRASPS.low[2], yaw) for yaw in np.linspace(0, np.pi, 12, endpoint=False)])
 
 
 def _unit(vectors: Array) -> Array:

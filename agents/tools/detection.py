@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
-from twincell.agents.tools.antipodal import FOOTPRINT, under
+from twincell.agents.tools.antipodal import FOOTPRINT, candidate_grasps, under
 from twincell.agents.tools.network import TogNet
 from twincell.agents.tools.planner import Planner
 from twincell.envs.fruit.spec import Grasp
-from twincell.envs.geometry import Array, Intrinsics, Pose, invert, make_pose
+from twincell.envs.geometry import Array, Intrinsics, Pose, invert, make_pose, moved
 from twincell.envs.images.things import Tabletop
 from twincell.envs.sim.gripper import STROKE
 from twincell.envs.sim.hand import PAD
@@ -72,7 +72,7 @@ def tool_grasps(network: TogNet, lens: Intrinsics, top: Tabletop, allowed: np.nd
 def _choose(network: TogNet, maps: _Maps) -> tuple[Array, Array]:
     """The antipodal grasps (n × 4 places) that leave room for the fingers, and their qualities."""
     rng = np.random.default_rng(0)
-    grasps = Planner(None, np.float32(TABLE_DEPTH) - maps.heights, rng).candidates(_CANDIDATES)
+    grasps = candidate_grasps(np.float32(TABLE_DEPTH) - maps.heights, _CANDIDATES, rng)
     bite = under(maps.targets, grasps[:, :2], grasps[:, 3], _BITE)
     possible = (bite[:, 2] > 0.75) & (under(maps.obstacles, grasps[:, :2], grasps[:, 3], FOOTPRINT).max(axis=1) <= 0.5)
     grasps, bite = grasps[possible], bite[possible]
@@ -115,10 +115,7 @@ def _in_image(
     tops = under(heights, grasps[:, :2], yaws, np.zeros((1, 2)))[:, 0]
     nearest = KDTree(points * _FLATTER).query(np.column_stack([x, y, tops]) * _FLATTER)[1]
     closing, camera_from_map = np.column_stack([np.cos(yaws), np.sin(yaws), np.zeros(len(x))]), invert(map_from_camera)
-    start, end = (
-        lens.project((points[nearest] + reach * closing) @ camera_from_map[:3, :3].T + camera_from_map[:3, 3])
-        for reach in (0.0, 0.01)
-    )
+    start, end = (lens.project(moved(points[nearest] + reach * closing, camera_from_map)) for reach in (0.0, 0.01))
     angles = wrap(2 * np.arctan2(*(end - start).T[::-1])) / 2
     depths = (points[nearest, 2] - z).clip(0.0, _DEEPEST)
     return [Grasp(*row) for row in np.column_stack([pixels[nearest, ::-1], angles, depths, qualities]).tolist()]

@@ -11,7 +11,7 @@ from torch.nn.functional import logsigmoid
 
 from twincell.agents.policy import Policy, State
 from twincell.agents.tools import crops
-from twincell.agents.tools.antipodal import antipodal_grasps
+from twincell.agents.tools.antipodal import GRASP_SPREAD, candidate_grasps
 from twincell.agents.tools.network import Heads, TogNet, decode
 from twincell.encoders.threads import one_thread
 from twincell.envs.geometry import Array
@@ -20,7 +20,6 @@ from twincell.envs.tools.depth_map import Depth
 from twincell.envs.tools.spec import GRASPS, PEG_DISTANCE, SWEEPS, SWINGS, wrap
 
 SAMPLES, ELITES, ROUNDS = 64, 6, 3  # of the cross-entropy method, as in the authors' code
-GRASP_SPREAD = np.array([0.002, 0.008, 0.002, 0.03])  # m and rad, in the grasp's frame: mostly along the bar
 
 GraspChoice = Literal["checked", "task", "stable", "antipodal"]
 
@@ -45,26 +44,20 @@ def cross_entropy_search(
 
 
 class Planner:
-    """A network's view of one depth map. Grasps and strokes are places, as in `twincell.envs.tools.spec`.
+    """A network's view of one depth map. Grasps and strokes are places, as in `twincell.envs.tools.spec`."""
 
-    Without a network it offers only `candidates`.
-    """
-
-    def __init__(self, network: TogNet | None, depth: Depth, rng: np.random.Generator) -> None:
+    def __init__(self, network: TogNet, depth: Depth, rng: np.random.Generator) -> None:
         self._network, self._depth, self._rng = network, depth, rng
         self._maps = crops.heights_of(depth)[None]
         self._centroid = crops.centroid(self._maps[0])
 
     def candidates(self, count: int = SAMPLES) -> Array:
-        """Antipodal grasps; or, if there are none, grasps at the middle of whatever shows."""
-        grasps = antipodal_grasps(self._depth, count, self._rng)
-        yaws = np.linspace(0, np.pi, 12, endpoint=False)
-        return grasps if len(grasps) else np.array([(*self._centroid, GRASPS.low[2], yaw) for yaw in yaws])
+        """Grasps to choose from."""
+        return candidate_grasps(self._depth, count, self._rng)
 
     @torch.inference_mode()
     def qualities(self, grasps: Array) -> tuple[Array, Array]:
         """The logarithms of Q_G, and of Q_T = Q_G · Q_T|G, for grasps as the env would make them."""
-        assert self._network is not None
         frames = crops.facing(GRASPS.place(GRASPS.action(grasps)), self._centroid)
         heads = self._network(self._maps, frames, strokes=False)
         stable = logsigmoid(heads.grasp.double())
@@ -76,7 +69,6 @@ class Planner:
 
         The search finds grasps that either head overrates, but seldom one that both do.
         """
-        assert self._network is not None
         frames = crops.facing(GRASPS.place(GRASPS.action(grasps)), self._centroid)
         heads = self._network(self._maps, frames)
         aims = crops.aim_of(frames, self._likeliest(frames, heads, frames))
@@ -97,13 +89,11 @@ class Planner:
     @torch.inference_mode()
     def stroke(self, grasp: Array) -> Array:
         """The policy's stroke for an executed grasp."""
-        assert self._network is not None
         frame = crops.facing(grasp[None], self._centroid)
         return np.array(self._likeliest(frame, self._network(self._maps, frame), grasp)[0])
 
     def _likeliest(self, frames: Array, heads: Heads, grasps: Array) -> Array:
         """The stroke at the mean of each heaviest Gaussian, or the nearest that the task's rules allow."""
-        assert self._network is not None
         means = heads.means[torch.arange(len(frames)), heads.weights.argmax(dim=1)].double().numpy()
         box = SWEEPS if self._network.job == "sweep" else SWINGS
         starts = box.place(box.action(crops.relative(decode(frames, means), grasps)))
@@ -127,7 +117,6 @@ class TogPolicy(Policy):
     ) -> None:
         super().__init__(env)
         self.network, self._grasp, self._random_stroke = network, grasp, random_stroke
-        self._rng = np.random.default_rng(0)
 
     @classmethod
     def load(

@@ -8,7 +8,7 @@ from scipy.ndimage import gaussian_filter
 
 from twincell.agents.tools import sketch
 from twincell.envs.errors import InputError
-from twincell.envs.geometry import Array, Pose, invert
+from twincell.envs.geometry import Array, Pose, invert, moved
 from twincell.envs.tools.env import ToolEnv
 from twincell.envs.tools.shapes import Tool
 from twincell.envs.tools.simulation import SimToolScene
@@ -56,7 +56,7 @@ def lying_pose(scene: SimToolScene) -> Pose:
 
 
 def _points(tool: Tool, pose: Pose, head: bool) -> list[Array]:
-    return [part.vertices @ pose[:3, :3].T + pose[:3, 3] for part in tool.parts if part.head == head]
+    return [moved(part.vertices, pose) for part in tool.parts if part.head == head]
 
 
 def if_grasped(scene: SimToolScene, grasp: Array) -> Pose:
@@ -127,7 +127,7 @@ def propose_stroke(scene: SimToolScene, gripper_from_shape: Pose) -> Proposal:
     """The stroke with the most room for error in the sketch, for the tool held in some way."""
     (x, y, yaw), margin = best_start(scene, stroke_scores(scene, gripper_from_shape))
     if isinstance(scene.target, Cans):
-        points = scene.tool.vertices @ gripper_from_shape[:3, :3].T + gripper_from_shape[:3, 3]
+        points = moved(scene.tool.vertices, gripper_from_shape)
         x, z = -turned(points[:, :2], yaw)[:, 0].max() - CAN_RADIUS - _RUN_UP, _SKIM - points[:, 2].min()
     else:
         z = -np.concatenate(_points(scene.tool, gripper_from_shape, head=True))[:, 2].mean()

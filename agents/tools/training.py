@@ -12,12 +12,12 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from twincell.agents import shards
-from twincell.agents.run import POLICY_FILE, Row, Run
+from twincell.agents.rounds import rounds
+from twincell.agents.run import Row, Run
 from twincell.agents.shipped import shipped_file
 from twincell.agents.tools import crops
 from twincell.agents.tools.network import TogNet, encode
 from twincell.agents.tools.trials import play_trials
-from twincell.encoders import storage
 from twincell.encoders.device import fitting_on
 from twincell.encoders.storage import Arrays
 from twincell.encoders.threads import one_thread
@@ -69,40 +69,23 @@ def train(run: Run, env: gym.Env[Any, Any], recipe: Recipe, seed: int, workers: 
     """Leaves each round's shards and weights, the newest policy and `metrics.csv` in the run folder."""
     assert env.spec is not None
     job = env.get_wrapper_attr("job")
-    policy: Path | None = shipped_file(env.spec.id) if recipe.from_shipped else None
-    rows: list[Row] = []
-    folders = [run.folder / f"round-{number:02d}" for number in range(1, 2 if recipe.data else recipe.rounds + 1)]
-    for number, folder in enumerate(folders, 1):
-        weights = folder / "weights.safetensors"
-        if not weights.exists():
-            sources, seconds = folders[:number], 0.0
-            if recipe.data:
-                sources = shards.folders_under(recipe.data, env.spec.id)
-            else:
-                collection = shards.Collection(play_trials, recipe.trials, (seed, number), policy, recipe.shard)
-                seconds = shards.collect(run, folder, env, collection, workers, f"Round {number}: trials")
-            start = time.process_time()
-            with torch.random.fork_rng([]):
-                torch.manual_seed(seed)
-                fresh = TogNet(job)
-            network = TogNet.load(job, policy) if policy else fresh
-            trials = shards.Trials(sources)
-            # Before fitting, so that the losses are of trials that the network has never seen.
-            row = {
-                "round": number,
-                "trials": len(trials),
-                **_check(network, trials, np.arange(len(trials))[-recipe.trials :]),
-            }
-            if recipe.fresh_finish and not recipe.from_shipped and number == recipe.rounds:
-                network = fresh
-            with fitting_on(run.device, network):
-                fit(network, trials, recipe, np.random.default_rng([seed, number]), run, f"Round {number}: fitting")
-            rows.append({**row, "collect_seconds": seconds, "fit_seconds": time.process_time() - start})
-            network.save(weights, {"seed": seed, "recipe": recipe.model_dump(exclude={"data"}), "metrics": rows})
-        stored = storage.load(weights, f"{job} TOG-Net")
-        policy, rows = weights, stored.description["metrics"]
-        storage.save(run.folder / POLICY_FILE, f"{job} TOG-Net", *stored)
-        run.record("metrics", rows)
+    start = shipped_file(env.spec.id) if recipe.from_shipped else None
+    for stage in rounds(run, f"{job} TOG-Net", 1 if recipe.data else recipe.rounds, start):
+        trials, seconds = stage.gather(env, play_trials, recipe, seed, workers)
+        began, number = time.process_time(), stage.number
+        with torch.random.fork_rng([]):
+            torch.manual_seed(seed)
+            fresh = TogNet(job)
+        network = TogNet.load(job, stage.policy) if stage.policy else fresh
+        # Before fitting, so that the losses are of trials that the network has never seen.
+        checked = _check(network, trials, np.arange(len(trials))[-recipe.trials :])
+        if recipe.fresh_finish and not recipe.from_shipped and number == recipe.rounds:
+            network = fresh
+        with fitting_on(run.device, network):
+            fit(network, trials, recipe, np.random.default_rng([seed, number]), run, f"Round {number}: fitting")
+        costs = {"collect_seconds": seconds, "fit_seconds": time.process_time() - began}
+        rows = [*stage.rows, {"round": number, "trials": len(trials), **checked, **costs}]
+        network.save(stage.weights, {"seed": seed, "recipe": recipe.model_dump(exclude={"data"}), "metrics": rows})
 
 
 def fit(network: TogNet, trials: shards.Trials, recipe: Recipe, rng: np.random.Generator, run: Run, label: str) -> None:

@@ -1,19 +1,26 @@
 """Self-supervised trials: try a grasp and a stroke, and record what came of them."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 import numpy as np
 
 from twincell.agents.tools import crops, proposals
-from twincell.agents.tools.network import TogNet
-from twincell.agents.tools.planner import GRASP_SPREAD, Planner
+from twincell.agents.tools.antipodal import GRASP_SPREAD, candidate_grasps
 from twincell.encoders.storage import Arrays
 from twincell.envs.geometry import Array
+from twincell.envs.tools.depth_map import Depth
 from twincell.envs.tools.env import ToolEnv
 from twincell.envs.tools.simulation import SimToolScene
 from twincell.envs.tools.spec import GRASPS
+
+if TYPE_CHECKING:
+    from twincell.agents.tools.planner import Planner
+
+_Guide = Callable[[Depth, np.random.Generator], "Planner"]
 
 _CANDIDATES = 40
 # With a model, the shares of grasps that are any antipodal one, and that have the best Q_G. The second kind teaches the
@@ -34,20 +41,28 @@ def play_trials(env: gym.Env[Any, Any], count: int, rng: np.random.Generator, po
     """
     task = env.unwrapped
     assert isinstance(task, ToolEnv)
-    network = TogNet.load(task.job, policy) if policy else None
-    trials = [_trial(task, network, rng) for _ in range(count)]
+    guide = _load_guide(task, policy) if policy else None
+    trials = [_trial(task, guide, rng) for _ in range(count)]
     return {key: np.stack([trial[key] for trial in trials]) for key in trials[0]}
 
 
-def _trial(env: ToolEnv, network: TogNet | None, rng: np.random.Generator) -> Arrays:
+def _load_guide(env: ToolEnv, policy: Path) -> _Guide:
+    # Imported here: torch would triple the start-up of a worker that has no policy.
+    from twincell.agents.tools.network import TogNet
+    from twincell.agents.tools.planner import Planner
+
+    return partial(Planner, TogNet.load(env.job, policy))
+
+
+def _trial(env: ToolEnv, guide: _Guide | None, rng: np.random.Generator) -> Arrays:
     observation, _ = env.reset(seed=int(rng.integers(1 << 63)))
-    planner = Planner(network, observation["depth"], rng)
-    action = GRASPS.action(_explore_grasp(planner, rng, learned=network is not None))
+    planner = guide(observation["depth"], rng) if guide else None
+    action = GRASPS.action(_explore_grasp(observation["depth"], planner, rng))
     observation, _, ended, _, info = env.step(action)
     grasp, stroke = GRASPS.place(action), np.zeros(4)
     if not ended:
         # A real cell has no true geometry.
-        if network is None or (isinstance(env.scene, SimToolScene) and rng.random() < _GUIDED):
+        if planner is None or (isinstance(env.scene, SimToolScene) and rng.random() < _GUIDED):
             scene = proposals.true_scene(env)
             stroke = proposals.propose_stroke(scene, proposals.held_pose(scene)).stroke
         else:
@@ -64,9 +79,9 @@ def _trial(env: ToolEnv, network: TogNet | None, rng: np.random.Generator) -> Ar
     }
 
 
-def _explore_grasp(planner: Planner, rng: np.random.Generator, *, learned: bool) -> Array:
-    candidates, draw = planner.candidates(_CANDIDATES), rng.random()
-    if not learned or draw < _ANY:
+def _explore_grasp(depth: Depth, planner: "Planner | None", rng: np.random.Generator) -> Array:
+    candidates, draw = candidate_grasps(depth, _CANDIDATES, rng), rng.random()
+    if planner is None or draw < _ANY:
         return crops.absolute(candidates[0], rng.normal(0, _SLOPPY if rng.random() < 0.3 else GRASP_SPREAD))
     candidates = crops.absolute(candidates, rng.normal(0, GRASP_SPREAD, candidates.shape))
     stable, useful = planner.qualities(candidates)
