@@ -3,7 +3,7 @@
 import itertools
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, nullcontext
 from functools import partial
 from pathlib import Path
@@ -27,6 +27,7 @@ _READ_AHEAD = 40 << 20  # bytes
 
 Env = gym.Env[Any, Any]
 Play = Callable[[Env, int, np.random.Generator, Path | None], Arrays]
+Maker = Callable[[Env], Arrays]
 
 
 class Collection(NamedTuple):
@@ -48,24 +49,32 @@ class Collection(NamedTuple):
 
 
 def collect(run: Run, folder: Path, env: Env, job: Collection, workers: int | None, label: str) -> float:
-    """Writes the shards that a folder lacks, and returns the CPU seconds that they took.
+    """Writes the shards that a folder lacks, and returns the CPU seconds that they took. See `gather` for `workers`."""
+    assert env.spec is not None
+    indices = {_path(folder, index): index for index in range(-(-job.trials // job.shard))}
+    policy = Parcel.of(job.policy) if job.policy else None
+    makers = {path: partial(_play, job, policy, index) for path, index in indices.items()}
+    seconds = 0.0
+    for path, (trials, spent) in gather(run, makers, env, workers, label):
+        storage.save(path, "shard", trials, {"env": env.spec.id, "seed": list(job.seed), "index": indices[path]})
+        seconds += spent
+    return seconds
+
+
+def gather(
+    run: Run, makers: Mapping[Path, Maker], env: Env, workers: int | None, label: str
+) -> Iterable[tuple[Path, tuple[Arrays, float]]]:
+    """Makes the contents of each file that is missing, for the caller to save, and gives the CPU seconds that it took.
 
     Each worker makes an env like `env`. With `workers` None, as on a robot, `env` itself is used.
     """
     assert env.spec is not None
-    total = -(-job.trials // job.shard)
-    missing = [index for index in range(total) if not _path(folder, index).exists()]
-    done: Iterable[tuple[int, tuple[Arrays, float]]] = ((index, _play(env, job, index)) for index in missing)
+    missing = {path: make for path, make in makers.items() if not path.exists()}
+    done: Iterable[tuple[Path, tuple[Arrays, float]]] = ((path, _timed(make, env)) for path, make in missing.items())
     if workers:
-        policy = Parcel.of(job.policy) if job.policy else None
         check = partial(inputs.refuse_changed, run.folder, run.inputs)
-        done = spread({index: partial(_play_apart, env.spec, job, policy, index, check) for index in missing}, workers)
-    seconds = 0.0
-    for index, (trials, spent) in run.track(done, label, total, total - len(missing)):
-        about = {"env": env.spec.id, "seed": list(job.seed), "index": index}
-        storage.save(_path(folder, index), "shard", trials, about)
-        seconds += spent
-    return seconds
+        done = spread({path: partial(_apart, make, env.spec, check) for path, make in missing.items()}, workers)
+    return run.track(done, label, len(makers), len(makers) - len(missing))
 
 
 def read(folders: Iterable[Path]) -> Arrays:
@@ -131,19 +140,21 @@ def _path(folder: Path, index: int) -> Path:
     return folder / f"shard-{index:06d}.safetensors"
 
 
-def _play(env: Env, job: Collection, index: int) -> tuple[Arrays, float]:
-    start, count = time.process_time(), min(job.shard, job.trials - index * job.shard)
+def _play(job: Collection, policy: Parcel | None, index: int, env: Env) -> Arrays:
     # A spawn key, because seeds that differ only by trailing zeros give the same stream.
     rng = np.random.default_rng(np.random.SeedSequence(job.seed, spawn_key=[index]))
     # Only a policy needs torch, which is slow to import.
-    with one_thread() if job.policy else nullcontext():
-        return job.play(env, count, rng, job.policy), time.process_time() - start
+    with policy.unpacked() if policy else nullcontext() as path, one_thread() if policy else nullcontext():
+        return job.play(env, min(job.shard, job.trials - index * job.shard), rng, path)
 
 
-def _play_apart(
-    spec: EnvSpec, job: Collection, policy: Parcel | None, index: int, check: Callable[[inputs.Inputs], None]
-) -> tuple[Arrays, float]:
-    with closing(gym.make(spec)) as env, policy.unpacked() if policy else nullcontext() as path:
+def _timed(make: Maker, env: Env) -> tuple[Arrays, float]:
+    start = time.process_time()
+    return make(env), time.process_time() - start
+
+
+def _apart(make: Maker, spec: EnvSpec, check: Callable[[inputs.Inputs], None]) -> tuple[Arrays, float]:
+    with closing(gym.make(spec)) as env:
         # Each new env reads its meshes again, perhaps hours later or on another machine.
         check(inputs.digests(spec.kwargs))
-        return _play(env, job._replace(policy=path), index)
+        return _timed(make, env)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from twincell.envs.connector.env import YAW_ERROR
 from twincell.envs.connector.generator import random_connector
+from twincell.envs.connector.spec import Connector
 from twincell.envs.connector.view import ConnectorView
 from twincell.envs.task import Info, Observation
 
@@ -52,14 +53,19 @@ def posed_visit(env: gym.Env[Any, Any], visit: int, *, seed: int, images: int) -
 
     A visit is to one connector, and each picture has a scene of its own. Half are near the hole, where errors count.
     """
-    rng = np.random.default_rng([seed, 2, visit])
-    connector, axes = random_connector(rng), len(env.get_wrapper_attr("full_step"))
+    (connector, rng), axes = posed_connector(visit, seed), len(env.get_wrapper_attr("full_step"))
     view = ConnectorView(connector, env.unwrapped.observation_space["image"].shape[0])  # type: ignore[index]
     far = rng.uniform(-_MARGIN, _MARGIN, (images, 3)) * (*connector.start_range, YAW_ERROR)
     near = (rng.random((images, 2)) < 0.5)[:, [0, 0, 1]]
     offsets = np.where(near, rng.normal(0, _NEAR, (images, 3)), far)[:, :axes]
     pictures = [view.pose(rng, offset) for offset in offsets]
     return {"image": np.stack(pictures), "offset": offsets.astype(np.float32), "steps": np.array([images])}
+
+
+def posed_connector(visit: int, seed: int) -> tuple[Connector, np.random.Generator]:
+    """The connector of a `posed_visit`, and the generator of the rest of it."""
+    rng = np.random.default_rng([seed, 2, visit])
+    return random_connector(rng), rng
 
 
 def offset_labels(offsets: np.ndarray) -> np.ndarray:

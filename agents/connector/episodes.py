@@ -13,6 +13,11 @@ from twincell.encoders.storage import Arrays
 from twincell.envs.task import Observation
 
 
+def episode_seeds(seed: int, number: int) -> list[int]:
+    """Two seeds for an episode of a run, counted from 1: one to play it, and one to learn from it."""
+    return [int(each) for each in np.random.SeedSequence([seed, number]).generate_state(2)]
+
+
 def record(env: gym.Env[Any, Any], seed: int, act: Callable[[Observation], np.ndarray]) -> Arrays:
     """Plays an episode. Returns its raw observations, each with the arm's offset, and its steps."""
     observation, info = env.reset(seed=seed)

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from twincell.agents.connector.actor import Actor, LearnedPolicy
-from twincell.agents.connector.episodes import outcome, played_once, record
+from twincell.agents.connector.episodes import episode_seeds, outcome, played_once, record
 from twincell.agents.connector.recipes import SHIPPED
 from twincell.agents.run import POLICY_FILE, Row, Run, read_config
 from twincell.agents.shipped import shipped_file
@@ -45,7 +45,7 @@ def fine_tune(run: Run, env: gym.Env[Any, Any], source: str, episodes: int, seed
     rows: list[Row] = []
     for number in run.track(range(1, episodes + 1), "Fine-tuning", episodes):
         began = time.process_time()
-        episode_seed = int(np.random.SeedSequence([seed, number]).generate_state(1)[0])
+        episode_seed = episode_seeds(seed, number)[0]
         torch.manual_seed(episode_seed)
 
         def play(seed: int = episode_seed) -> Any:
@@ -68,13 +68,11 @@ def fine_tune(run: Run, env: gym.Env[Any, Any], source: str, episodes: int, seed
 
 
 def _load_source(env: gym.Env[Any, Any], source: str) -> Actor:
-    path = shipped_file(CONNECTOR_SEARCH) if source == SHIPPED else Path(source)
-    if path.is_dir():
-        if not read_config(path).get("offset_loss"):
-            raise InputError(f"{source} was trained without offset_loss, which fine-tuning needs; use another run")
-        path /= POLICY_FILE
-    elif source != SHIPPED:
+    if source != SHIPPED and not Path(source).is_dir():
         raise InputError(f"fine_tune must be {SHIPPED!r} or a run folder, not {source!r}")
+    if source != SHIPPED and not read_config(Path(source)).get("offset_loss"):
+        raise InputError(f"{source} was trained without offset_loss, which fine-tuning needs; use another run")
+    path = shipped_file(CONNECTOR_SEARCH) if source == SHIPPED else Path(source, POLICY_FILE)
     actor = LearnedPolicy.load(env, path).actor
     if actor.encoder.image is None:
         raise InputError(f"{source} has no image encoder to fine-tune; use another run")

@@ -2,19 +2,18 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 import torch
 
+from twincell.agents import shards
 from twincell.agents.connector.recipes import Recipe
-from twincell.agents.parallel import is_on_ray, spread
 from twincell.agents.run import Row, Run, read_config
+from twincell.agents.shards import Env
 from twincell.encoders import ImageVAE, SeriesVAE, collection, storage
 from twincell.encoders.device import fitting_on
 from twincell.encoders.features import AssemblyEncoder
@@ -24,7 +23,6 @@ from twincell.encoders.vae import VAE
 from twincell.envs.errors import InputError
 from twincell.envs.files import write_file
 
-Env = gym.Env[Any, Any]
 Job = Callable[[Env, int], Arrays]
 
 
@@ -100,33 +98,24 @@ def _copy_encoders(source: Path, run: Run, recipe: Recipe) -> None:
 
 def _collect(run: Run, name: str, job: Job, count: int, per_shard: int, env: Env, workers: int | None) -> Arrays:
     size = per_shard if workers else 1
-    shards = {
-        run.folder / "data" / f"{name}-{start:06d}.safetensors": range(start, min(start + size, count))
+    makers = {
+        run.folder / "data" / f"{name}-{start:06d}.safetensors": partial(_each, job, range(count)[start : start + size])
         for start in range(0, count, size)
     }
-    missing = [path for path in shards if not path.exists()]
-    results: Iterator[tuple[Path, tuple[Arrays, float]]]
-    results = ((path, _gather(env, job, shards[path])) for path in missing)
-    if workers and (is_on_ray() or (workers > 1 and len(missing) > 2)):
-        results = spread({path: partial(_gather_in_copy, env.spec, job, shards[path]) for path in missing}, workers)
-    for path, (arrays, seconds) in run.track(results, f"Collecting {name}", len(shards), len(shards) - len(missing)):
+    # A shard or two take less time than a worker does to start.
+    workers = 1 if workers and len(makers) <= 2 else workers
+    for path, (arrays, seconds) in shards.gather(run, makers, env, workers, f"Collecting {name}"):
         storage.save(path, name, arrays, {"seconds": seconds})
 
-    stored = [storage.load(path, name) for path in shards]
+    stored = [storage.load(path, name) for path in makers]
     data = _join([shard.arrays for shard in stored])
     seconds = sum(shard.description["seconds"] for shard in stored)
     run.record(name, [{"episodes": count, "env_calls": int(data["steps"].sum()), "seconds": seconds}])
     return data
 
 
-def _gather(env: Env, job: Job, indices: range) -> tuple[Arrays, float]:
-    start = time.process_time()
-    return _join([job(env, index) for index in indices]), time.process_time() - start
-
-
-def _gather_in_copy(spec: Any, job: Job, indices: range) -> tuple[Arrays, float]:
-    with closing(gym.make(spec)) as env:
-        return _gather(env, job, indices)
+def _each(job: Job, indices: range, env: Env) -> Arrays:
+    return _join([job(env, index) for index in indices])
 
 
 def _join(parts: list[Arrays]) -> Arrays:

@@ -4,10 +4,9 @@ import time
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 
 from twincell.agents.connector.actor import LearnedPolicy
-from twincell.agents.connector.episodes import load_episode, outcome, played_once
+from twincell.agents.connector.episodes import episode_seeds, load_episode, outcome, played_once
 from twincell.agents.connector.fine_tuning import fine_tune
 from twincell.agents.connector.pretraining import pretrain
 from twincell.agents.connector.recipes import Recipe
@@ -84,7 +83,7 @@ def has_converged(env: gym.Env[Any, Any], policy: Policy) -> bool:
 def _learn(run: Run, learner: Learner, number: int, seed: int, random: bool) -> Row:
     """Plays one episode, unless it was played before an interruption, and learns from all so far."""
     start = time.process_time()
-    explore_seed, update_seed = np.random.SeedSequence([seed, number]).generate_state(2).tolist()
+    explore_seed, update_seed = episode_seeds(seed, number)
     episode = played_once(run, number, lambda: learner.explore(explore_seed, random))
     learner.remember(episode)
     losses = learner.update(number, update_seed)
