@@ -1,24 +1,27 @@
 """The any-connector suite's tables and pictures."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, PercentFormatter
-from scipy.stats import binomtest
 
+from twincell.agents.evaluation import rate
+from twincell.benchmarks.connector_unseen import ODD
 from twincell.benchmarks.report import Media, Section, Table, plot, success
 from twincell.envs.connector.generator import RANDOM, random_connector
 from twincell.envs.connector.outlines import corners
-from twincell.envs.connector.spec import CATALOGUE
+from twincell.envs.connector.spec import CATALOGUE, parse_connector
 from twincell.envs.connector.view import ConnectorView
 
 Rows = Mapping[str, Mapping[str, Any]]  # a summary for each connector or clearance
 
 
-def sections(results: Mapping[str, Rows]) -> list[Section]:
-    """The report for the suite's results."""
+def sections(results: Mapping[str, Rows], nearest: Mapping[str, float], clearance: float) -> list[Section]:
+    """The report. A connector is unseen if the `nearest` trained outline is further off than the `clearance` (mm)."""
+    by_connector = partial(_by_connector, nearest, clearance)
     policies = {"Shipped": results["shipped"], "Fine-tuned": results["fine-tuned"], "With yaw error": results["yaw"]}
     tight = {"Shipped": results["tight"], "Fine-tuned": results["tight-fine-tuned"]}
     shipped, spiral = results["clearance-shipped"], results["clearance-spiral"]
@@ -32,12 +35,13 @@ def sections(results: Mapping[str, Rows]) -> list[Section]:
             "At 0.3 mm of clearance",
             [
                 "Test episodes solved, with 95% intervals. The shipped policies were trained on random connectors "
-                "alone. Those include circles, rectangles and stadiums of every size, so they come close to the "
-                "catalogue's plain shapes. In the row for random ones, each episode has a new connector. "
+                "alone. Those include circles, rectangles and stadiums of every size, so a connector counts as unseen "
+                f"only if every one of them differs from it somewhere by more than {clearance} mm. "
+                "In the row for random ones, each episode has a new connector. "
                 "Fine-tuning has 10 episodes on the row's connector.",
-                _by_connector(policies),
+                by_connector(policies),
                 "A smaller plug starts nearer its hole, so random actions find it more often.",
-                _by_connector({"Random actions": results["chance"]}),
+                by_connector({"Random actions": results["chance"]}),
                 gallery(),
             ],
         ),
@@ -50,7 +54,7 @@ def sections(results: Mapping[str, Rows]) -> list[Section]:
                 _against_clearance(shipped, spiral),
             ],
         ),
-        Section("At 0.1 mm of clearance", [_by_connector(tight)]),
+        Section("At 0.1 mm of clearance", [by_connector(tight)]),
     ]
 
 
@@ -58,20 +62,31 @@ def _pooled(summaries: Iterable[Mapping[str, Any]], key: str = "successes") -> d
     solved, played, steps = np.sum(
         [(s[key], s["episodes"], s["mean_steps"] * s["episodes"]) for s in summaries], axis=0
     )
-    interval = binomtest(int(solved), int(played)).proportion_ci(method="wilson")
-    return {"successes": int(solved), "episodes": int(played), "ci95": tuple(interval), "mean_steps": steps / played}
+    return {**rate(int(solved), int(played)), "episodes": int(played), "mean_steps": steps / played}
 
 
 def _cells(summary: Mapping[str, Any] | None) -> tuple[str, str]:
     return (success(summary), f"{summary['mean_steps']:.1f}") if summary else ("–", "–")
 
 
-def _by_connector(columns: Mapping[str, Rows]) -> Table:
-    names = next(iter(columns.values()))
-    rows = [(name, *(cell for each in columns.values() for cell in _cells(each.get(name)))) for name in names]
-    totals = [_pooled(summary for name, summary in each.items() if name != RANDOM) for each in columns.values()]
-    rows.append(("The whole catalogue", *(cell for total in totals for cell in _cells(total))))
-    return Table(("Connector", *(cell for title in columns for cell in (title, "Mean steps"))), rows)
+def _by_connector(nearest: Mapping[str, float], clearance: float, columns: Mapping[str, Rows]) -> Table:
+    rows = [
+        (
+            name,
+            f"{nearest[name]:.2f}" if name in nearest else "–",
+            *(cell for each in columns.values() for cell in _cells(each.get(name))),
+        )
+        for name in next(iter(columns.values()))
+    ]
+    groups = {
+        "Unseen": [name for name in nearest if nearest[name] > clearance],
+        "Close to a trained one": [name for name in nearest if nearest[name] <= clearance],
+    }
+    for label, names in groups.items():
+        totals = [_pooled(each[name] for name in names) if names else None for each in columns.values()]
+        rows.append((label, "", *(cell for total in totals for cell in _cells(total))))
+    header = ("Connector", "Nearest trained (mm)", *(cell for title in columns for cell in (title, "Mean steps")))
+    return Table(header, rows)
 
 
 def _against_clearance(shipped: Rows, spiral: Rows) -> Media:
@@ -84,7 +99,7 @@ def _against_clearance(shipped: Rows, spiral: Rows) -> Media:
         ("Spiral, in its own time", spiral, "successes", "C1o:"),
     ]:
         pooled = [_pooled([row], key) for row in rows.values()]
-        rates.plot(gaps, [each["successes"] / each["episodes"] for each in pooled], style, label=label)
+        rates.plot(gaps, [each["success_rate"] for each in pooled], style, label=label)
         rates.fill_between(gaps, *np.transpose([each["ci95"] for each in pooled]), color=style[:2], alpha=0.15, lw=0)
         if key == "successes":
             steps.plot(gaps, [each["mean_steps"] for each in pooled], style)
@@ -100,7 +115,8 @@ def _against_clearance(shipped: Rows, spiral: Rows) -> Media:
 def gallery() -> Media:
     """Outlines, to one scale, over what the policy sees of each."""
     rng = np.random.default_rng(0)
-    named = [*CATALOGUE.items(), *((RANDOM, random_connector(rng)) for _ in CATALOGUE)]
+    named = [*CATALOGUE.items(), *((name, parse_connector({"outline": corners(ODD[name])})) for name in ODD)]
+    named += [(RANDOM, random_connector(rng)) for _ in range(2 * len(CATALOGUE) - len(named))]
     figure = Figure(figsize=(9, 4.1), layout="constrained")
     grid = figure.subplots(4, len(CATALOGUE)).reshape(2, 2, -1).transpose(0, 2, 1).reshape(-1, 2)
     for (above, below), (name, connector) in zip(grid, named, strict=True):
@@ -110,4 +126,4 @@ def gallery() -> Media:
         below.imshow(ConnectorView(connector, 64).pose(rng, rng.uniform(-1, 1, 2) * connector.start_range))
         for axes in (above, below):
             axes.set_axis_off()
-    return plot(figure, "The catalogue and some random connectors, to one scale, over a policy's first view of each.")
+    return plot(figure, "The catalogue, the odd and some random connectors, to one scale, over a policy's view.")
