@@ -77,7 +77,7 @@ def teach(
     path: CellArgument = _CELL_FILE,
     picture: Annotated[Path | None, typer.Option(metavar="PNG", help="Save the policy's view here.")] = None,
 ) -> None:
-    """Record the table, the workspace, the plug's seated pose and the crop while you guide the arm by hand."""
+    """Record the table, the workspace, the plug's seat and depth, and the crop while you guide the arm by hand."""
     from twincell.real_robot.commissioning.teach import teach
 
     teach(path, picture, print)

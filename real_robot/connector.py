@@ -14,8 +14,8 @@ from twincell.envs.devices import Image
 from twincell.envs.errors import GripperFault, InputError, MotionFault
 from twincell.envs.geometry import Array, Pose, displacement, from_vector
 from twincell.real_robot.operators import Chore
+from twincell.real_robot.scene import RealScene
 from twincell.real_robot.settings import Settings
-from twincell.real_robot.station import Station
 
 BRING_NEAR = Chore("hover", "Guide the plug to a few centimetres above its socket, turned as it goes in.")
 
@@ -27,6 +27,7 @@ _TRAVEL_SPEED = 0.04  # m/s
 _TRAVEL_FORCE = 15.0  # N: nothing should be in the way
 _TOLERANCE = 0.0001  # m: a UR5's repeatability
 _SEAT_TOLERANCE = 0.0003  # m
+_DEPTH_TOLERANCE = 0.001  # m between a depth that is given and one that was taught
 _LIGHT_FORCE = 3.0  # N: hardly bends the wrist, and is well above the sensor's noise
 _LIGHT_TORQUE = 0.1  # N·m: the same for a twist
 
@@ -37,26 +38,35 @@ def plug_corners(connector: Connector) -> Array:
     return np.array(list(itertools.product((-x, x), (-y, y), (0.0,))))
 
 
-class RealConnectorScene:
+def _depth(settings: Settings, connector: Connector) -> float:
+    """How far the face is above the seat. Were it really higher, a reset would move sideways inside the hole."""
+    taught = settings.connector.depth
+    if taught is None:
+        if connector.assumes_depth and connector.shape not in ("power", "rectangle") and settings.virtual is None:
+            raise InputError("the cell file has no connector.depth, which this plug needs; run `twincell cell teach`")
+        return connector.depth
+    if not connector.assumes_depth and abs(connector.depth - taught) > _DEPTH_TOLERANCE:
+        raise InputError(
+            f"the connector's depth is given as {connector.depth:g} m, and the cell file's connector.depth is "
+            f"{taught:g}; leave it out, or run `twincell cell teach` with this plug"
+        )
+    return taught if connector.assumes_depth else connector.depth
+
+
+class RealConnectorScene(RealScene):
     """A `ConnectorScene` whose socket is where `twincell cell teach` found it."""
 
     def __init__(self, settings: Settings, connector: Connector, image_size: int) -> None:
+        self._settings, self._connector, self._size = settings.connector, connector, image_size
+        self.insertion_force = settings.connector.insertion_force
+        super().__init__(settings)
+        self.station.held = plug_corners(connector)
+
+    def _prepare(self, settings: Settings) -> None:
         if settings.connector.seated is None:
             raise InputError("the cell file has no connector.seated; run `twincell cell teach`")
-        # The face is taken to be `depth` above the seat. Were it higher, a reset would move sideways inside the hole.
-        if connector.assumes_depth and connector.shape not in ("power", "rectangle") and settings.virtual is None:
-            raise InputError(
-                "on a real cell the connector needs its depth; measure how far the plug goes in, and add it in metres, "
-                "as in --connector rj45,depth=0.012"
-            )
-        self._settings, self._connector, self._size = settings.connector, connector, image_size
-        self._seated = from_vector(np.array(settings.connector.seated))
-        self._limits = settings.control_limits()
+        self._seated, self.depth = from_vector(np.array(settings.connector.seated)), _depth(settings, self._connector)
         self._check_room(turns=False)
-        self.station = Station(settings)
-        self.station.held = plug_corners(connector)
-        self.controller = self.station.controller
-        self.insertion_force = settings.connector.insertion_force
 
     def arrange(self, rng: np.random.Generator, offset: Array) -> Pose:
         if turns := len(offset) > 2:
@@ -70,7 +80,7 @@ class RealConnectorScene:
                 self.station.send_in(BRING_NEAR)
             self.station.take_control()
 
-        face = -self._connector.depth
+        face = -self.depth
         away = math.hypot(*self._place()[:2]) > _OVER_SOCKET
         self._withdraw(face - (_TRAVEL_HEIGHT if away else _HOVER), turns)
         # Now that the plug touches nothing. An earlier tare may have been taken under load.
@@ -93,18 +103,12 @@ class RealConnectorScene:
         ease = Setpoint(pose=here, speed=0.0, press=_LIGHT_FORCE, force_limit=self._settings.force_limit)
         return not self.controller.run(ease, RATE // 3).overloaded and bool(self._place()[2] > -_SEAT_TOLERANCE)
 
-    def draw(self) -> Image:
-        return self.station.camera.capture_color()
-
-    def close(self) -> None:
-        self.station.close()
-
     def _check_room(self, turns: bool) -> None:
         """Refuses a workspace whose walls would block the search."""
-        limits, connector = self._limits, self._connector
+        limits, connector = self.limits, self._connector
         tip = np.array([connector.width, connector.height]) / 2
         x, y = 1.5 * connector.start_range + connector.search_range + (math.hypot(*tip) if turns else tip)
-        corners = np.array(list(itertools.product((-x, x), (-y, y), (0.0, -connector.depth - _TRAVEL_HEIGHT), (1.0,))))
+        corners = np.array(list(itertools.product((-x, x), (-y, y), (0.0, -self.depth - _TRAVEL_HEIGHT), (1.0,))))
         places = (corners @ self._seated.T)[:, :3]
         if (places < limits.low).any() or (places > limits.high).any():
             raise InputError(

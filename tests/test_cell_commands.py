@@ -32,7 +32,7 @@ def new_cell(folder, layout, **changes):
     with virtual_cell(folder / "truth.toml", layout) as desk:
         text = (folder / "truth.toml").read_text()
         text = text[: text.index("\n[workspace]")] + text[text.index("\n[virtual]") :]
-        unknown = {"camera": {"pose": None}, "connector": {"seated": None, "crop": None}}
+        unknown = {"camera": {"pose": None}, "connector": {"seated": None, "depth": None, "crop": None}}
         (folder / "cell.toml").write_text(edited(text, unknown | changes))
         yield load_cell(folder / "truth.toml"), folder / "cell.toml", desk
 
@@ -68,6 +68,7 @@ def test_a_cell_is_set_up_without_the_arm_moving_itself(tmp_path):
 
     taught = load_cell(path)
     assert taught.connector.seated == pytest.approx(truth.connector.seated, abs=1e-5)
+    assert taught.connector.depth == 0.008
     assert taught.workspace.table == pytest.approx(0, abs=0.0011)
     assert taught.workspace.high == truth.workspace.high and taught.workspace.low[:2] == truth.workspace.low[:2]
     # The true mount is up to 2 mm and 1° from the nominal one, for which the simulation's crop is made.

@@ -131,7 +131,7 @@ class ConnectorSearchEnv(TaskEnv[ConnectorScene]):
         scene.controller.tare()
 
         # Contact. Heights are measured along the tool's z axis from the seat, so the face is at minus the depth.
-        self._face = _FACE_TOLERANCE - self.connector.depth
+        self._face = _FACE_TOLERANCE - scene.depth
         approach = self._pressing(start, speed=0.005)
         for _ in range(3 * RATE // HISTORY):
             reading = self._run(scene, approach, HISTORY)

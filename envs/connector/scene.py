@@ -22,6 +22,10 @@ class ConnectorScene(Scene, Protocol):
     def insertion_force(self) -> float:
         """What it takes to seat the plug (N)."""
 
+    @property
+    def depth(self) -> float:
+        """How far the plug travels from the socket's face to its seat (m)."""
+
     def arrange(self, rng: np.random.Generator, offset: Array) -> Pose:
         """Leaves the plug at rest just clear of the socket's face, `offset` (m, tool x and y) from the hole.
 

@@ -68,7 +68,7 @@ class SimConnectorScene:
     def fit(self, connector: Connector) -> None:
         """Changes the plug and the socket, from the next `arrange`."""
         self._connector, self._view = connector, ConnectorView(connector, self._image_size)
-        self._fit = Fit.of(connector)
+        self._fit, self.depth = Fit.of(connector), connector.depth
         self._picture: ConnectorPicture | None = None
 
     def arrange(self, rng: np.random.Generator, offset: Array, hover: float = _HOVER) -> Pose:
@@ -81,7 +81,7 @@ class SimConnectorScene:
         )
         self.camera = SimCamera(self._view.lens, self.view, noise)
         self._view.dress(variation)
-        return on_face @ make_pose((0.0, 0.0, self._connector.depth))
+        return on_face @ make_pose((0.0, 0.0, self.depth))
 
     def view(self) -> tuple[Renderer, Pose]:
         """The scene as it stands, and the pose of the wrist camera."""
@@ -97,7 +97,7 @@ class SimConnectorScene:
 
     def is_seated(self) -> bool:
         inserted = displacement(self.variation.base_from_socket, self.plug_pose())[2]
-        return bool(inserted > self._connector.depth - _SEAT_TOLERANCE)
+        return bool(inserted > self.depth - _SEAT_TOLERANCE)
 
     def draw(self) -> Image:
         # Imported and built on first use: most envs are never drawn.

@@ -16,11 +16,12 @@ from twincell.envs.errors import InputError
 from twincell.envs.geometry import Array
 
 SMALLEST, LARGEST, THINNEST = 0.005, 0.035, 0.002  # m: the range of a plug's longer side, and its shorter side's least
+DEPTHS = 0.003, 0.02  # m: the least and the most
 _RANGES = {
     "width": (THINNEST, LARGEST),
     "height": (THINNEST, LARGEST),
     "clearance": (0.0001, 0.002),
-    "depth": (0.003, 0.02),
+    "depth": DEPTHS,
 }
 _ROUNDING = 1e-9  # m: a size worked out from an outline may pass a limit by this much
 _BY_SIZE = {

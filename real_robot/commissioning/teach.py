@@ -9,6 +9,7 @@ import imageio.v3 as imageio
 import numpy as np
 
 from twincell.envs import checks
+from twincell.envs.connector.spec import DEPTHS
 from twincell.envs.errors import GripperFault, InputError, OperatorStop
 from twincell.envs.files import refuse_existing, write_file
 from twincell.envs.geometry import Array, Intrinsics, Pose, invert, to_vector
@@ -20,12 +21,16 @@ from twincell.real_robot.settings import Settings
 from twincell.real_robot.station import Station
 
 _GRIP = Chore("grip", "Put the plug in its socket, guide the open fingers around it, and take your hands away.")
+_SEAT = Chore("seat", "Guide the plug all the way into its socket, and let go.")
+_FACE = Chore("face", "Guide the plug out, rest its tip flat on the socket's face just beside the hole, and let go.")
 _PLACES = (
-    Chore("seat", "Guide the plug all the way into its socket, and let go."),
-    Chore("table", "Guide the plug out, and touch the table with its tip."),
+    Chore("table", "Touch the table with the plug's tip."),
     Chore("first_corner", "Guide the tip to a corner of the workspace, at any height."),
     Chore("second_corner", "Guide the tip to the opposite corner, as high as it may ever go."),
 )
+_FACE_TRIES = 3
+_FACE_TILT = math.radians(3)  # on one edge, this lifts the middle of the largest plug by under a millimetre
+_BESIDE = 0.04  # m from the hole
 _FLOOR = 0.002  # m above the table
 _VIEW = 0.056  # m across the policy's view at the plug, as in simulation
 _PUSH = 6.0  # N that count as a push
@@ -34,7 +39,7 @@ _PATIENCE = 30.0  # s for a push to begin or end
 
 
 def teach(path: Path, picture: Path | None, say: Callable[[str], None]) -> None:
-    """Records the table, the workspace, the plug's seated pose and the crop in the cell file at `path`.
+    """Records the table, the workspace, the plug's seated pose, its depth and the crop in the cell file at `path`.
 
     Args:
         path: The cell file. Its crop is kept unless the camera has been calibrated.
@@ -50,6 +55,9 @@ def teach(path: Path, picture: Path | None, say: Callable[[str], None]) -> None:
         _grip_plug(station)
         poses = []
         with station.hand_guiding():
+            station.send_in(_SEAT)
+            seated = station.controller.read().pose
+            depth = _measure_depth(station, seated, say)
             for chore in _PLACES:
                 station.send_in(chore)
                 poses.append(station.controller.read().pose)
@@ -57,18 +65,22 @@ def teach(path: Path, picture: Path | None, say: Callable[[str], None]) -> None:
         _check_sensor_axes(station)
         lens, color = station.camera.intrinsics, station.camera.capture_color()
 
-    seated, table, corners = poses[0], round(float(poses[1][2, 3]), 4), np.array(poses[2:])[:, :3, 3].round(4)
+    table, corners = round(float(poses[0][2, 3]), 4), np.array(poses[1:])[:, :3, 3].round(4)
     low = [*corners.min(axis=0)[:2].tolist(), round(table + _FLOOR, 4)]
     high = corners.max(axis=0).tolist()
     if not ((low < seated[:3, 3]) & (seated[:3, 3] < high)).all():
         raise InputError(f"the seated plug is outside the workspace from {low} to {high}; teach again")
     changes = {
         "workspace": {"table": table, "low": low, "high": high},
-        "connector": {"seated": to_vector(seated).round(6).tolist()},
+        # With no depth, an earlier one goes: it may be another plug's.
+        "connector": {"seated": to_vector(seated).round(6).tolist(), "depth": depth},
     }
     # Before the crop, which can fail, so that the person's work is kept.
     update_cell(path, changes)
     say(f"Wrote the workspace and connector.seated to {path}.")
+    say(
+        f"connector.depth is {depth:g} m." if depth else "The depth was not found; measure it, and add connector.depth."
+    )
     left, top, side = crop = _crop(cell, lens, seated) if cell.camera.pose else cell.connector.crop
     update_cell(path, {"connector": {"crop": list(crop)}})
     caveat = "" if cell.camera.pose else " The camera is not calibrated, so check that the plug's tip is in its middle."
@@ -88,6 +100,23 @@ def _grip_plug(station: Station) -> None:
     gripper.move(0.0, force)
     if gripper.state().holding is False:
         raise station.halt(GripperFault("the fingers closed on nothing; teach again, with them around the plug"))
+
+
+def _measure_depth(station: Station, seated: Pose, say: Callable[[str], None]) -> float | None:
+    """How far the socket's face is above the seat (m); None if the plug was never put on it."""
+    for _ in range(_FACE_TRIES):
+        station.send_in(_FACE)
+        place = invert(seated) @ station.controller.read().pose
+        depth, tilt = round(-float(place[2, 3]), 4), math.acos(min(1.0, place[2, 2]))
+        if tilt > _FACE_TILT:
+            say(f"The plug leans by {math.degrees(tilt):.0f}°; it must point as it does in its socket.")
+        elif math.hypot(*place[:2, 3]) > _BESIDE:
+            say(f"The plug is over {_BESIDE * 1000:g} mm from its hole.")
+        elif not DEPTHS[0] <= depth <= DEPTHS[1]:
+            say(f"The plug is {depth:g} m above its seat, and a depth must be from {DEPTHS[0]} to {DEPTHS[1]} m.")
+        else:
+            return depth
+    return None
 
 
 def _check_sensor_axes(station: Station) -> None:

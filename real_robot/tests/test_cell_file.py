@@ -198,8 +198,3 @@ def test_an_update_that_would_break_the_file_leaves_it_alone(tmp_path, filled_in
 def test_a_cell_that_is_not_taught_is_refused_before_connecting(tmp_path, filled_in, changes, message):
     with pytest.raises(InputError, match=f"{message}.*twincell cell teach"):
         load(tmp_path, edited(filled_in, changes)).open_connector(CATALOGUE["power"], 64)
-
-
-def test_a_real_cell_does_not_guess_how_deep_a_named_plug_goes(tmp_path, filled_in):
-    with pytest.raises(InputError, match="needs its depth"):
-        load(tmp_path, filled_in).open_connector(CATALOGUE["rj45"], 64)

@@ -40,7 +40,8 @@ class ConnectorWorld(VirtualWorld):
         self.camera_pose = on_wrist if self.camera_mount == "wrist" else _FIXED_CAMERA
 
     def taught(self) -> Changes:
-        return {"connector": {"seated": to_vector(self.seated).round(6).tolist(), "crop": list(CROP)}}
+        seated = to_vector(self.seated).round(6).tolist()
+        return {"connector": {"seated": seated, "depth": self.connector.depth, "crop": list(CROP)}}
 
     def truth(self) -> dict[str, Any]:
         return {"seated": self.scene.is_seated()}
@@ -49,6 +50,7 @@ class ConnectorWorld(VirtualWorld):
         return {
             "grip": self.seated,
             "seat": self.seated,
+            "face": self.seated @ make_pose((0.003, 0.0, -self.connector.depth)),
             "hover": self.seated @ make_pose((0.0, 0.0, -0.04)),
             "table": pointing_down((0.15, -0.5, self.scene.variation.tool_from_plug[2, 3])),
         }

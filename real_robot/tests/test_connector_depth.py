@@ -1,0 +1,58 @@
+"""How a real cell learns how far its plug goes in."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from twincell.envs import InputError
+from twincell.envs.connector.spec import parse_connector
+from twincell.envs.geometry import make_pose
+from twincell.real_robot import load_cell
+from twincell.real_robot.cell import edited
+from twincell.real_robot.commissioning.teach import _measure_depth
+
+SEATED = make_pose((0.1, -0.5, 0.05), (2.9, 0.6, 0.3))  # a socket that does not point straight down
+ON_FACE = make_pose((0.004, -0.002, -0.0125), (0.0, 0.0, 0.4))
+SLIPS = [make_pose((0, 0, -0.012), (0.1, 0, 0)), make_pose((0.1, 0, -0.012)), make_pose()]
+
+
+def taught(places):
+    poses, said = (SEATED @ place for place in places), []
+    controller = SimpleNamespace(read=lambda: SimpleNamespace(pose=next(poses)))
+    return _measure_depth(SimpleNamespace(send_in=lambda chore: None, controller=controller), SEATED, said.append), said
+
+
+@pytest.mark.parametrize(
+    ("slip", "cause"), list(zip(SLIPS, ["leans by 6°", "from its hole", "above its seat"], strict=True))
+)
+def test_a_plug_that_is_not_on_the_face_is_asked_for_again(slip, cause):
+    depth, (said,) = taught([slip, ON_FACE])
+    assert depth == 0.0125 and cause in said
+
+
+def test_no_depth_comes_of_three_slips():
+    assert taught(SLIPS)[0] is None
+
+
+@pytest.mark.parametrize(
+    ("in_file", "connector", "expected"),
+    [
+        (0.0125, "rj45", 0.0125),
+        (0.0125, "power", 0.0125),
+        (0.0125, {"shape": "rj45", "depth": 0.012}, 0.012),
+        (None, {"shape": "rj45", "depth": 0.012}, 0.012),
+        (None, "power", 0.008),
+        (None, "rj45", "no connector.depth"),
+        (0.0125, {"shape": "rj45", "depth": 0.008}, "given as 0.008.*is 0.0125"),
+    ],
+)
+def test_a_real_cell_takes_the_taught_depth_and_guesses_none(
+    tmp_path, filled_in, monkeypatch, in_file, connector, expected
+):
+    monkeypatch.setattr("twincell.real_robot.scene.Station", lambda settings: SimpleNamespace(controller=None))
+    (path := tmp_path / "cell.toml").write_text(edited(filled_in, {"connector": {"depth": in_file}}), "utf-8")
+    if isinstance(expected, str):
+        with pytest.raises(InputError, match=expected):
+            load_cell(path).open_connector(parse_connector(connector), 64)
+    else:
+        assert load_cell(path).open_connector(parse_connector(connector), 64).depth == expected
