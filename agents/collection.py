@@ -8,7 +8,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from twincell.agents import shards
+from twincell.agents import inputs, shards
 from twincell.agents.parallel import worker_count
 from twincell.agents.run import open_run
 from twincell.agents.shipped import policy_file
@@ -58,6 +58,6 @@ def collect(
             digest = hashlib.sha256(path.read_bytes()).hexdigest()
         config = {"env": env_id, "method": "collect", "trials": trials, "seed": seed, "policy": digest}
         config["keywords"] = keywords or None
-        with open_run(Path(out), config, progress=progress) as run:
+        with open_run(Path(out), config, inputs=inputs.digests(keywords), progress=progress) as run:
             job = shards.Collection(pkgutil.resolve_name(_PLAYS[env_id]), trials, (seed,), path, shards.TRIALS)
             shards.collect(run, run.folder, env, job, workers, "Trials")

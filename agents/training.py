@@ -8,9 +8,10 @@ from typing import Any
 import gymnasium as gym
 from pydantic import BaseModel, ValidationError
 
+from twincell.agents import inputs
 from twincell.agents.fruit import labels as fruit_labels
 from twincell.agents.parallel import worker_count
-from twincell.agents.run import open_run
+from twincell.agents.run import open_run, recorded_settings
 from twincell.agents.tasks import agents_for
 from twincell.encoders.device import choose_device
 from twincell.envs import checks
@@ -40,7 +41,7 @@ def train(
         out: The run folder, which `load_policy` then takes.
         method: The name of a recipe.
         seed: In simulation, on a CPU, it fixes the result.
-        settings: Values that replace the recipe's.
+        settings: Values that replace the recipe's. For the others, a run that resumes keeps its own.
         cell: A real cell to train on, from `twincell.real_robot.load_cell`.
         workers: Processes that collect data in simulation; by default one a core.
         progress: Whether to show progress bars.
@@ -56,17 +57,24 @@ def train(
     checks.choice("method", method, agents.methods)
     checks.whole_number("seed", seed, 0, 2**32 - 1)
     workers = worker_count(workers)
-    recipe = _changed(agents.methods[method], {**(agents.on_a_robot if cell else {}), **(settings or {})})
-    config = {"env": env_id, "method": method, "seed": seed, "on_a_robot": bool(cell), **recipe.model_dump()}
-    config["keywords"] = keywords or None
+    kind, base = {"env": env_id, "method": method, "seed": seed, "on_a_robot": bool(cell)}, agents.methods[method]
+    usual, settings = {**dict(base), **(agents.on_a_robot if cell else {})}, settings or {}
+    assumed = {name: field.default for name, field in type(base).model_fields.items()}
+    recorded = recorded_settings(Path(out), kind, assumed)
+    kept = {name: value for name, value in recorded.items() if name not in settings and value != usual[name]}
+    recipe = _changed(base, {**usual, **kept, **settings})
+    config = {**kind, **recipe.model_dump(), "keywords": keywords or None}
     if config.get("labels"):
         # The marks make the run, wherever their folder is.
         config["labels"] = fruit_labels.digest(config["labels"])
-    with (
-        gym.make(env_id, cell=cell, **keywords) as env,
-        open_run(Path(out), config, progress=progress, wandb=wandb, device=choose_device(device)) as run,
-    ):
-        agents.train(run, env, recipe, seed, None if cell else workers)
+    with gym.make(env_id, cell=cell, **keywords) as env:
+        digests, device = inputs.digests({**keywords, **dict(recipe), "cell": cell}), choose_device(device)
+        with open_run(
+            Path(out), config, inputs=digests, assumed=assumed, progress=progress, wandb=wandb, device=device
+        ) as run:
+            if kept:
+                run.say(f"Resuming with the run's own {', '.join(f'{name} = {kept[name]}' for name in kept)}.")
+            agents.train(run, env, recipe, seed, None if cell else workers)
 
 
 def _changed(recipe: BaseModel, settings: Mapping[str, Any]) -> BaseModel:

@@ -1,0 +1,90 @@
+"""Packs a small file of each stored format, made by the installed twincell: python make.py VERSION.tar.xz
+
+Run it once for each release, with that release's code. `tests/test_released.py` opens every archive in this folder.
+"""
+
+import contextlib
+import json
+import shutil
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import trimesh
+
+from twincell import agents
+from twincell.agents.shipped import shipped_file
+from twincell.benchmarks import quick
+from twincell.benchmarks.suites import run_suite
+from twincell.encoders import storage
+from twincell.envs.geometry import Intrinsics, look_at
+from twincell.envs.images.captures import Captures, Mark
+from twincell.envs.render import mesh
+from twincell.envs.render.renderer import Renderer
+from twincell.envs.sim.camera import SimCamera
+from twincell.real_robot.cell import edited, template
+from twincell.real_robot.commissioning.capture import capture
+
+CONNECTOR = {"images": 8, "assemblies": 1, "image_steps": 2, "series_steps": 2, "episodes": 1, "updates": 2, "batch": 8}
+ROUNDS = {"rounds": 2, "trials": 2, "shard": 1, "epochs": 1}
+CALLS = [
+    ("train", "ConnectorSearch-v0", "suite/runs/default-0", {"settings": CONNECTOR}),
+    ("train", "ToolSweep-v0", "sweep", {"settings": ROUNDS}),
+    ("collect", "ToolHammer-v0", "hammer-trials", {"trials": 2, "objects": ["bar.stl"]}),
+    ("collect", "FruitGrasp-v0", "fruit-trials", {"trials": 2}),
+    ("train", "FruitGrasp-v0", "fruit", {"settings": {"data": "fruit-trials", "epochs": 1, "centring_epochs": 0}}),
+    ("train", "FruitGrasp-v0", "marked", {"labels": "frames", "settings": {"epochs": 1}}),
+]
+CELL = {
+    "arm": {"model": "UR5", "address": "127.0.9.1"},
+    "tool": {"center_point": [0, 0, 0.18, 0, 0, 0], "payload": 1.2, "center_of_mass": [0, 0, 0.06]},
+    "force_sensor": {"force_range": 145, "torque_range": 5, "address": "127.0.9.2", "mount": [0] * 6},
+    "camera": {"pose": [[1, 0, 0, 0.1], [0, 1, 0, 0], [0, 0, 1, 0.1], [0, 0, 0, 1]]},
+    "connector": {"seated": [0, -0.5, 0.02, 3.14159, 0, 0], "crop": [224, 144, 192]},
+    "workspace": {"table": 0.0, "low": [-0.3, -0.7, 0.002], "high": [0.3, -0.3, 0.4]},
+    "tools": {"area": [0.0, -0.5, 3.1416], "edge": 0.48, "park": [0.4, -0.2, 0.25]},
+    "fruit": {"low": [-0.33, -0.68], "high": [0.33, -0.22], "bin": [0.58, -0.3, 0.06]},
+}
+
+
+def save_small(path, kind, arrays, description, save=storage.save):
+    """A network's numbers are made to repeat, so that they pack into almost nothing."""
+    if kind not in ("shard", "episode", "images", "assemblies"):
+        arrays = {name: np.resize(np.ravel(array)[:7], np.shape(array)) for name, array in arrays.items()}
+    save(path, kind, arrays, description)
+
+
+def make():
+    storage.save = save_small
+    Path("cell.toml").write_text(edited(template(), CELL))
+    shutil.copy(shipped_file("ConnectorSearch-v0"), "shipped.safetensors")
+    trimesh.creation.box((0.25, 0.025, 0.02)).export("bar.stl")
+    scene = Renderer([mesh.box((2, 2, 0.02), (0, 0, -0.01), 0.5), mesh.box((0.05, 0.05, 0.05), (0, 0, 0.025), 0.9)])
+    lens = Intrinsics(width=160, height=120, fx=150.0, fy=150.0, cx=79.5, cy=59.5)
+    capture(SimCamera(lens, lambda: (scene, look_at((0, 0, 0.8), (0, 0, 0), (0, 1, 0)))), Path("frames"), 1)
+    marks = [Mark(u=80, v=60, good=True, angle=0.3, depth=0.04), Mark(u=40, v=30, good=False)]
+    Captures("frames").save_marks("000000", marks)
+    quick.EPISODES, quick.SETTINGS = 1, CONNECTOR
+    run_suite("quick", Path("suite"))
+    Path("suite/report.html").unlink()
+    for function, env_id, out, options in CALLS:
+        getattr(agents, function)(env_id, out, workers=1, **options)
+    Path("calls.json").write_text(json.dumps(CALLS, indent=1))
+
+
+def anonymous(entry):
+    return (
+        None if entry.name.endswith(".lock") else entry.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False)
+    )
+
+
+if __name__ == "__main__":
+    with (
+        tarfile.open(sys.argv[1], "x:xz") as archive,
+        tempfile.TemporaryDirectory() as folder,
+        contextlib.chdir(folder),
+    ):
+        make()
+        archive.add(".", filter=anonymous)
