@@ -106,13 +106,15 @@ def evaluate(
     split: str = "test",
     cell: object = None,
     video: Path | None = None,
+    record: Path | None = None,
     workers: int | None = 1,
     **keywords: Any,
 ) -> Iterator[Episode]:
     """Plays `load_policy`'s policy for `source` on consecutive seeds, with the time limit that it needs.
 
     Further `keywords`, such as `connector`, go to the env. The episodes are the same for any `workers`, and on
-    Ray; None takes as many as repay their start. A cell or a video keeps them in this process.
+    Ray; None takes as many as repay their start. A cell, a video or a Minari dataset to `record` in keeps them
+    in this process.
     """
     baselines = agents_for(env_id).baselines
     checks.whole_number("episodes", episodes, 1, 10**6)
@@ -121,7 +123,7 @@ def evaluate(
     # A privileged baseline reads the very env that it was loaded for.
     policy = load_policy(env := make(), source)
     workers = min(joblib.cpu_count(), max(1, episodes // _WORTH_A_WORKER)) if workers is None else workers
-    if (worker_count(workers) > 1 or is_on_ray()) and not (cell or video):
+    if (worker_count(workers) > 1 or is_on_ray()) and not (cell or video or record):
         is_file = source is not None and source not in baselines
         sent = Parcel.of(policy_file(source or "")) if is_file else source
         job = partial(_evaluate_apart, env_id, sent, split=split, **keywords)
@@ -130,10 +132,13 @@ def evaluate(
         for played in in_order(jobs, workers):
             yield from played
         return
-    with (
-        make(max_episode_steps=policy.max_steps) if policy.max_steps else env as env,
-        filming(env, video) if video else nullcontext(lambda: None) as watch,
-    ):
+    if policy.max_steps:
+        env = make(max_episode_steps=policy.max_steps)
+    if record:
+        from twincell.envs.recording import RecordEpisodes  # it needs an extra
+
+        env = RecordEpisodes(env, record, policy=str(source or "shipped"))
+    with env, filming(env, video) if video else nullcontext(lambda: None) as watch:
         yield from play(env, policy, range(seed, seed + episodes), watch)
 
 

@@ -107,6 +107,7 @@ def evaluate(
     objects: ObjectsOption = None,
     more: MoreObjects = None,
     video: Annotated[Path | None, typer.Option(metavar="FILE", help="Film it, as MP4 or GIF.")] = None,
+    record: Annotated[Path | None, typer.Option(metavar="DIR", help="Add the episodes to a Minari dataset.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON alone.")] = False,
     workers: Annotated[int | None, typer.Option(help="Processes; by default up to one a core.")] = None,
     ray: RayOption = None,
@@ -114,8 +115,8 @@ def evaluate(
     """Measure a policy's success rate."""
     from twincell.agents import evaluation, on_ray, progress, tasks
 
-    if ray and (cell or video):
-        raise InputError("--cell and --video work on this machine alone; leave out --ray")
+    if ray and (cell or video or record):
+        raise InputError("--cell, --video and --record work on this machine alone; leave out --ray")
     played: list[evaluation.Episode] = []
     stream = tasks.evaluate(
         env,
@@ -124,6 +125,7 @@ def evaluate(
         seed=seed,
         split=split,
         video=video,
+        record=record,
         workers=workers,
         **_keywords(env, cell, connector, yaw),
         **object_keywords(env, objects, more),

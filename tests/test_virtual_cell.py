@@ -1,13 +1,15 @@
 """`ConnectorSearch-v0` on the virtual cell."""
 
 import gymnasium as gym
+import minari
 import numpy as np
 import pytest
 
 import twincell.envs  # noqa: F401
 from twincell.envs.connector.simulation import SimulatedCell
 from twincell.envs.connector.spec import CATALOGUE
-from twincell.envs.errors import GripperFault, MotionFault
+from twincell.envs.errors import GripperFault, MotionFault, ProtectiveStop
+from twincell.envs.recording import RecordEpisodes
 from twincell.real_robot import Chore, load_cell
 from twincell.real_robot.virtual.launch import virtual_cell
 from twincell.real_robot.virtual.layout import Layout
@@ -105,6 +107,25 @@ def test_a_keyed_plug_is_turned_to_fit(tmp_path):
         assert not env.step(np.zeros(3))[2]
         assert solve(env, info)["is_success"] and desk.truth()["seated"]
         assert env.reset(options={"offset": (0.002, 0.001, -0.02)})[1]["offset"][2] == pytest.approx(-0.02, abs=2e-3)
+
+
+def test_a_fault_loses_no_recorded_step(env, desk, tmp_path):
+    with RecordEpisodes(env, tmp_path) as recorder:
+        first, info = recorder.reset(options={"offset": np.array([0.002, 0.0])})
+        assert solve(recorder, info)["is_success"]
+        recorder.reset(options={"offset": np.array([0.004, 0.003])})
+        last = recorder.step(np.zeros(2))[0]
+        desk.inject("protective_stop")
+        try:
+            with pytest.raises(ProtectiveStop):
+                solve(recorder, {"offset": np.zeros(2)})
+        finally:
+            desk.clear()
+        whole, cut = dataset = minari.MinariDataset(tmp_path / "data")
+    for key in first:
+        assert (whole.observations[key][0] == first[key]).all() and (cut.observations[key][1] == last[key]).all()
+    assert whole.infos["is_success"][-1] and cut.truncations[-1]
+    assert dataset.storage.metadata["twincell"]["cell"] == "virtual" and "cell" not in dataset.env_spec.kwargs
 
 
 def test_a_lost_plug_is_a_fault(env, desk):

@@ -1,0 +1,243 @@
+"""Records any env's episodes as a Minari dataset, without loss. See `docs/data.md`."""
+
+import copy
+import json
+import os
+import re
+import shutil
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import asdict, is_dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, SupportsFloat
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector.utils import concatenate, create_empty_array
+
+from twincell.envs.errors import InputError
+from twincell.envs.files import locked, write_file
+
+try:
+    import minari
+    import pyarrow  # noqa: F401
+    from minari.data_collector import EpisodeBuffer
+    from minari.dataset._storages.arrow_storage import ArrowStorage
+except ImportError:
+    raise InputError('Minari is not installed; run `pip install ".[minari]"` in the twincell folder') from None
+
+_METADATA = "metadata.json"
+
+Info = dict[str, Any]
+
+
+class RecordEpisodes(gym.Wrapper[Any, Any, Any, Any]):
+    """Saves each episode as it ends. One that a fault, a reset or `close` cuts short is saved as truncated.
+
+    Args:
+        env: Simulated or real, with any wrappers. Its actions are first cast to their space's type.
+        folder: The dataset, which the first reset makes. Episodes go after any of the same env that it holds.
+        policy: What chooses the actions, for each episode's metadata.
+    """
+
+    def __init__(self, env: gym.Env[Any, Any], folder: str | os.PathLike[str], policy: str | None = None) -> None:
+        super().__init__(env)
+        self._folder, self._policy = Path(folder).expanduser(), policy
+        self._dataset: _Dataset | None = None
+        self._moments: list[tuple[Any, Info]] = []
+        self._steps: list[tuple[Any, float, bool, bool]] = []
+        self._about: Info = {}
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        self._save()
+        # First, so that a folder that will not do is refused before a robot moves.
+        self._dataset = self._dataset or _Dataset(self._folder, self.env)
+        result = self.env.reset(seed=seed, options=options)
+        self._moments = [copy.deepcopy(result)]
+        self._about = _plain({"seed": seed, "options": options, "policy": self._policy})
+        return result
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, Info]:
+        if not self._moments:
+            raise gym.error.ResetNeeded("no episode is running; call reset() before step()")
+        if isinstance(self.action_space, gym.spaces.Box):
+            action = np.asarray(action, self.action_space.dtype)
+        taken = copy.deepcopy(action)
+        try:
+            observation, reward, terminated, truncated, info = self.env.step(action)
+        except InputError:
+            raise  # the action was refused, and the episode may go on
+        except BaseException:
+            self._save()
+            raise
+        self._moments.append(copy.deepcopy((observation, info)))
+        self._steps.append((taken, float(reward), bool(terminated), bool(truncated)))
+        if terminated or truncated:
+            self._save()
+        return observation, reward, terminated, truncated, info
+
+    def close(self) -> None:
+        with ExitStack() as stack:
+            if self._dataset:
+                stack.callback(setattr, self, "_dataset", None)
+                stack.callback(self._dataset.close)
+            stack.callback(self._save)
+            self.env.close()
+
+    def _save(self) -> None:
+        moments, steps, self._moments, self._steps = self._moments, self._steps, [], []
+        if not (steps and self._dataset):
+            return
+        observations, infos = zip(*moments[: len(steps) + 1], strict=True)
+        actions, rewards, terminations, truncations = map(list, zip(*steps, strict=True))
+        cut_short = not (terminations[-1] or truncations[-1])
+        episode = EpisodeBuffer(
+            observations=_stacked(self.observation_space, observations),
+            actions=_stacked(self.action_space, actions),
+            rewards=rewards,
+            terminations=terminations,
+            truncations=[*truncations[:-1], truncations[-1] or cut_short],
+            infos=_columns(infos),
+        )
+        about = {key: value for key, value in self._about.items() if value is not None}
+        self._dataset.add(episode, {**about, "cut_short": cut_short})
+
+
+class _Dataset:
+    """A locked folder in Minari's Arrow format, which has a folder for each episode.
+
+    Minari rewrites its index in place, so a kill or a full disk would lose every episode. Here it writes each episode
+    in a scratch folder. That is then moved in, and the index is replaced in one step.
+    """
+
+    def __init__(self, folder: Path, env: gym.Env[Any, Any]) -> None:
+        # Absolute, since Minari cannot write under a relative path.
+        self._data, self._scratch = folder.absolute() / "data", folder.absolute() / ".episode"
+        self._spaces = env.observation_space, env.action_space
+        self._index = wanted = _index_for(folder, env)
+        path = self._data / _METADATA
+        others = (each for each in (*folder.glob("[!.]*"), *self._data.glob("[!.]*")) if each != self._data)
+        if folder.is_file() or (not path.exists() and any(others)):
+            raise InputError(f"{folder} holds something other than a recording; choose a new or empty folder")
+        with ExitStack() as stack:
+            stack.enter_context(locked(folder / ".lock", f"another process is recording in {folder}; choose another"))
+            if path.exists():
+                self._index = _read_index(path, wanted)
+            self._count()
+            self.close = stack.pop_all().close
+
+    def add(self, episode: EpisodeBuffer, about: Info) -> None:
+        number = self._index["total_episodes"]
+        shutil.rmtree(self._scratch, ignore_errors=True)
+        try:
+            # The spaces are left out of this index: for a large image, their bounds fill megabytes.
+            write_file(self._scratch / _METADATA, json.dumps({"total_episodes": number, "total_steps": 0}).encode())
+            storage = ArrowStorage(self._scratch, *self._spaces, jpeg_encoding=False)
+            storage.update_episodes([episode])
+            storage.update_episode_metadata([about], [number])
+            for path in (written := self._scratch / str(number)).iterdir():
+                with path.open("r+b") as file:
+                    os.fsync(file.fileno())
+            written.rename(self._data / written.name)
+        except OSError as error:
+            cause = os.strerror(error.errno) if error.errno else error
+            raise InputError(f"cannot write episode {number} in {self._data.parent}: {cause}") from None
+        finally:
+            shutil.rmtree(self._scratch, ignore_errors=True)
+        self._count()
+
+    def _count(self) -> None:
+        """Adds to the index the episodes that it lacks, as after a kill."""
+        index = self._index
+        while (folder := self._data / str(index["total_episodes"])).exists():
+            index["total_steps"] += json.loads((folder / _METADATA).read_bytes())["total_steps"]
+            index["dataset_size"] += sum(path.stat().st_size for path in folder.iterdir()) / 1e6
+            index["total_episodes"] += 1
+        write_file(self._data / _METADATA, json.dumps(index).encode(), overwrite=True)
+
+
+def _index_for(folder: Path, env: gym.Env[Any, Any]) -> Info:
+    """Minari's metadata for an empty dataset."""
+    name, spec = re.sub(r"[^-\w]", "_", folder.resolve().name), env.spec
+    keywords = dict(spec.kwargs) if spec else {}
+    cell = keywords.pop("cell", None)
+    keywords = _plain({key: value for key, value in keywords.items() if key != "render_mode"})
+    index = {
+        "dataset_id": name if re.search(r".-v\d+$", name) else f"{name}-v0",
+        "minari_version": minari.__version__,
+        "data_format": ArrowStorage.FORMAT,
+        "jpeg_encoding": False,
+        "total_episodes": 0,
+        "total_steps": 0,
+        "dataset_size": 0.0,
+        "observation_space": minari.serialization.serialize_space(env.observation_space),
+        "action_space": minari.serialization.serialize_space(env.action_space),
+        "twincell": {
+            "version": version("twincell"),
+            "task": spec.id if spec else None,
+            "keywords": keywords,
+            "cell": "simulated" if cell is None else "virtual" if getattr(cell, "virtual", None) else "physical",
+        },
+    }
+    if spec:
+        # Without the cell, so that `recover_environment` never moves a robot. A user's wrapper may have no JSON.
+        with suppress(TypeError, ValueError):
+            index["env_spec"] = replace(spec, kwargs=keywords).to_json()
+    return index
+
+
+def _read_index(path: Path, wanted: Info) -> Info:
+    folder = path.parents[1]
+    try:
+        found: Info = json.loads(path.read_bytes())
+        differing = [key for key in ("task", "keywords", "cell") if found["twincell"][key] != wanted["twincell"][key]]
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{path} is damaged or is not twincell's recording; choose another folder") from None
+    for key in differing:
+        old, new = found["twincell"][key], wanted["twincell"][key]
+        raise InputError(f"{folder} holds episodes with {key} = {old!r}, not {new!r}; choose another folder")
+    if any(found[key] != wanted[key] for key in ("observation_space", "action_space")):
+        raise InputError(f"{folder} holds episodes with other observations or actions; choose another folder")
+    return found
+
+
+def _stacked(space: gym.Space[Any], values: Sequence[Any]) -> Any:
+    room: Any = create_empty_array(space, len(values))
+    return concatenate(space, values, room)
+
+
+def _columns(infos: Sequence[Info]) -> Info:
+    """A row a moment for each key. As in Gymnasium's vector envs, `_key` marks the moments that have it."""
+    columns: Info = {}
+    for key in dict.fromkeys(key for info in infos for key in info):
+        values = [info[key] for info in infos if key in info]
+        blank: Any
+        if all(isinstance(value, dict) and value for value in values):
+            column: Any = _columns([info.get(key, {}) for info in infos])
+        else:
+            kinds = {(value.shape, value.dtype.kind) if isinstance(value, np.ndarray) else None for value in values}
+            if all(isinstance(value, str) for value in values):
+                blank = ""
+            elif all(isinstance(value, int | float | np.bool | np.number) for value in values):
+                values = list(np.array(values))
+                blank = values[0].dtype.type(0)
+            elif len(kinds) == 1 and (kind := kinds.pop()) and kind[0] and all(kind[0]) and kind[1] in "biuf":
+                blank = np.zeros_like(values[0])
+            else:
+                values, blank = [json.dumps(_plain(value)) for value in values], ""
+            present = iter(values)
+            column = [next(present) if key in info else blank for info in infos]
+        columns[str(key)], columns[f"_{key}"] = column, [key in info for info in infos]
+    return columns
+
+
+def _plain(value: Any) -> Any:
+    """A value as JSON holds it."""
+
+    def convert(other: Any) -> Any:
+        if is_dataclass(type(other)):
+            return asdict(other)
+        return other.tolist() if isinstance(other, np.ndarray | np.generic) else str(other)
+
+    return json.loads(json.dumps(value, default=convert))
