@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from twincell.benchmarks.command import RayOption, run_command
+from twincell.benchmarks.command import RayOption, run_script
 
 
 def benchmark(
@@ -25,6 +25,4 @@ def benchmark(
 
 
 if __name__ == "__main__":
-    app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-    app.command()(benchmark)
-    run_command(app)
+    run_script(benchmark)
