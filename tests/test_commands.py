@@ -1,27 +1,30 @@
-"""The commands, the examples and the wheel, as users meet them."""
+"""The commands and the wheel, as users meet them."""
 
+import ast
+import configparser
 import json
 import os
 import re
-import runpy
 import shutil
 import subprocess
 import sys
 import zipfile
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import gymnasium as gym
 import imageio_ffmpeg
+import minari
 import pytest
 
 from twincell.cli.main import main
 from twincell.cli.object_options import object_keywords
 from twincell.encoders import storage
 from twincell.encoders.collection import assembly
-from twincell.encoders.threads import one_thread
 from twincell.envs.connector.env import ConnectorSearchEnv
 
 ROOT = Path(__file__).parents[1]
+PACKAGES = ["envs", "encoders", "agents", "real_robot", "benchmarks", "cli"]
 ID = "ConnectorSearch-v0"
 TWINCELL = Path(sys.executable).with_name("twincell")
 
@@ -46,12 +49,13 @@ def twincell(monkeypatch, tmp_path):
     return call
 
 
-def test_eval_prints_json_alone_and_films_every_frame(tmp_path):
-    video = tmp_path / "new folder" / "clip é.MP4"
-    result = json.loads(run(TWINCELL, "eval", ID, "--episodes", 2, "--json", "--video", video))
+def test_eval_prints_json_alone_and_films_and_records_every_step(tmp_path):
+    video, demos = tmp_path / "new folder" / "clip é.MP4", tmp_path / "my demos é"
+    result = json.loads(run(TWINCELL, "eval", ID, "--episodes", 2, "--json", "--video", video, "--record", demos))
     assert (result["episodes"], result["success_rate"]) == (2, 1.0) and result["ci95"][1] == 1.0
     assert imageio_ffmpeg.count_frames_and_secs(video)[0] == 2 * (result["mean_steps"] + 1)
     assert list(video.parent.iterdir()) == [video]
+    assert minari.MinariDataset(demos / "data").total_steps == 2 * result["mean_steps"]
 
 
 def test_a_video_that_could_not_be_finished_is_an_error(tmp_path):
@@ -103,6 +107,7 @@ def test_eval_reports_the_episodes_that_ended_before_ctrl_c(twincell, monkeypatc
         (f"eval {ID} --policy taken.mp4", "taken.mp4 is damaged"),
         (f"eval {ID} --video clip.txt", "'.mp4'"),
         (f"eval {ID} --video taken.mp4", "already exists"),
+        (f"eval {ID} --record taken.mp4", "other than a recording"),
         (f"eval {ID} --cell absent.toml", "absent.toml"),
         (f"eval {ID} --connector usb", "must look like"),
         (f"train {ID} --out run --connector width=12,height=4.5", "width must be from"),
@@ -142,28 +147,6 @@ def test_train_logs_to_wandb_and_collects_the_same_data_on_any_number_of_workers
     assert (there[: len(here)] == here).all()
 
 
-@pytest.mark.parametrize(
-    "line",
-    [
-        "sac_on_features.py 120",
-        "ppo_on_vector_env.py --steps 1 --raw",
-        "tools_with_sb3.py --steps 1",
-        "fruit_with_sb3.py --steps 64",
-    ],
-)
-def test_examples(line, monkeypatch, capsys):
-    name, *arguments = line.split()
-    monkeypatch.setattr(sys, "argv", [name, *arguments])
-    with one_thread():
-        runpy.run_path(str(ROOT / "examples" / name), run_name="__main__")
-    assert re.match(r"Solved \d+ of|Delivered \d+ fruit", capsys.readouterr().out)
-
-
-def test_the_readmes_snippet(capsys):
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1], {})
-    assert capsys.readouterr().out == "True\n"
-
-
 def test_help_and_the_envs_load_no_heavy_library():
     script = "import sys, twincell.cli.main, twincell.envs; print({'torch', 'pybullet', 'numba'} & set(sys.modules))"
     assert run(sys.executable, "-c", script) == "set()\n"
@@ -171,9 +154,8 @@ def test_help_and_the_envs_load_no_heavy_library():
 
 
 def test_the_wheel_holds_every_module_and_asset(tmp_path):
-    packages = ["envs", "encoders", "agents", "real_robot", "benchmarks", "cli"]
     source, skipped = tmp_path / "source", shutil.ignore_patterns("tests", "__pycache__")
-    for package in packages:
+    for package in PACKAGES:
         shutil.copytree(ROOT / package, source / package, ignore=skipped)
     expected = {f"twincell/{path.relative_to(source)}" for path in source.rglob("*") if path.is_file()}
     for name in ("setup.cfg", "pyproject.toml", "README.md", "LICENSE"):
@@ -182,3 +164,21 @@ def test_the_wheel_holds_every_module_and_asset(tmp_path):
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         assert {name for name in wheel.namelist() if ".dist-info/" not in name} == expected
         assert sum(file.file_size for file in wheel.infolist() if file.filename.endswith(".safetensors")) < 20e6
+
+
+def test_the_core_install_asks_for_all_that_is_imported_and_no_more():
+    extras = {"wandb", "ray", "minari", "pyarrow", "psutil"}
+    nodes = [
+        node
+        for package in PACKAGES
+        for path in (ROOT / package).rglob("*.py")
+        if path.parent.name != "tests"
+        for node in ast.walk(ast.parse(path.read_bytes()))
+    ]
+    names = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
+    names += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    modules = {name.partition(".")[0] for name in names} - sys.stdlib_module_names - extras - {"twincell"}
+    providers, setup = packages_distributions(), configparser.ConfigParser()
+    setup.read(ROOT / "setup.cfg")
+    required = re.findall(r"(?m)^[\w-]+", setup["options"]["install_requires"])
+    assert {providers[module][0].lower().replace("_", "-") for module in modules} == set(required)

@@ -1,0 +1,19 @@
+"""Starts the slowest files first, so that under xdist neither process is left to finish a long one alone."""
+
+SLOWEST = [
+    "real_robot/tests/test_tools.py",
+    "real_robot/tests/test_fruit.py",
+    "tests/test_cell_commands.py",
+    "tests/test_ray.py",
+    "tests/test_cell_training.py",
+    "envs/tests/test_conformance.py",
+    "real_robot/tests/test_station.py",
+    "real_robot/tests/test_faults.py",
+    "tests/test_virtual_cell.py",
+    "tests/test_commands.py",
+]
+
+
+def pytest_collection_modifyitems(items):
+    places = {path: place for place, path in enumerate(SLOWEST)}
+    items.sort(key=lambda item: places.get(item.nodeid.partition("::")[0], len(places)))
