@@ -58,7 +58,7 @@ class Recipe(BaseModel):
     image_width: Annotated[int, Field(ge=4, le=128)] | None = None
     image_steps: PositiveInt = 1500
     series_steps: PositiveInt = 300
-    episodes: Annotated[int, Field(gt=0, le=5000)] = 20
+    episodes: Annotated[int, Field(gt=0, le=5000)] = 40
     after_convergence: NonNegativeInt | None = None
     validate_every: PositiveInt | None = None
     random_episodes: NonNegativeInt = 2
