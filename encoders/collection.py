@@ -6,13 +6,12 @@ import gymnasium as gym
 import numpy as np
 from torch import Tensor
 
+from twincell.encoders.storage import Arrays
 from twincell.envs.connector.env import YAW_ERROR
 from twincell.envs.connector.generator import random_connector
 from twincell.envs.connector.spec import Connector
 from twincell.envs.connector.view import ConnectorView
 from twincell.envs.task import Info, Observation
-
-Samples = dict[str, np.ndarray]
 
 OFFSET_UNITS = np.array([0.0025, 0.0025, 0.1], np.float32)  # m, m and rad: about the spread of each
 GRID = 20  # cells a side: 400 in all, as in the paper
@@ -20,7 +19,7 @@ _MARGIN = 1.2  # the grid is wider than the start area, since a learning policy 
 _NEAR = (0.0007, 0.0007, 0.02)  # m, m and rad: the spread of offsets at the end of a search
 
 
-def image_visit(env: gym.Env[Any, Any], visit: int, *, seed: int, images: int) -> Samples:
+def image_visit(env: gym.Env[Any, Any], visit: int, *, seed: int, images: int) -> Arrays:
     """Takes up to `images` pictures at random places within one cell of the search area.
 
     Any 400 visits in a row cover every cell. A visit is cut short if the plug drops into the hole.
@@ -48,7 +47,7 @@ def image_visit(env: gym.Env[Any, Any], visit: int, *, seed: int, images: int) -
     return {"image": np.stack(pictures), "offset": np.array(offsets, np.float32), "steps": np.array([steps])}
 
 
-def posed_visit(env: gym.Env[Any, Any], visit: int, *, seed: int, images: int) -> Samples:
+def posed_visit(env: gym.Env[Any, Any], visit: int, *, seed: int, images: int) -> Arrays:
     """`image_visit` for random connectors, which need ten times the pictures, and so get them without physics.
 
     A visit is to one connector, and each picture has a scene of its own. Half are near the hole, where errors count.
@@ -81,7 +80,7 @@ def mirror_posed(images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
     return images.flip(2), swapped
 
 
-def assembly(env: gym.Env[Any, Any], index: int, *, seed: int) -> Samples:
+def assembly(env: gym.Env[Any, Any], index: int, *, seed: int) -> Arrays:
     """Records one assembly that wanders towards the seated pose.
 
     Returns:
