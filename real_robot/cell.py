@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from importlib import resources
@@ -102,7 +103,10 @@ def _parse(text: str, path: Path) -> Cell:
     try:
         data = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from None
+        # Its message has the line's number, but not its key.
+        number = re.search(r"at line (\d+)", str(error))
+        line = (text.split("\n")[int(number[1]) - 1] if number else text.rstrip().rpartition("\n")[2]).strip()
+        raise InputError(f"{path} is not valid TOML: {error}, in {line[:80]!r}") from None
     if data.get("format") != FORMAT:
         found = f"has format = {data['format']!r}" if "format" in data else "has no format line"
         raise InputError(f"{path} {found}, and this version of twincell reads cell files with format = {FORMAT}")

@@ -156,7 +156,10 @@ def test_a_file_that_cannot_be_read_says_why(tmp_path, filled_in):
     for content, message in [
         (filled_in.replace("format = 1", "format = 2"), "has format = 2"),
         ("", "has no format line"),
-        (filled_in.replace("payload = 1.2", "payload = 1,2"), "not valid TOML.*line"),
+        (filled_in.replace("payload = 1.2", "payload = 1,2"), "not valid TOML.*line.*'payload = 1,2'"),
+        (filled_in.replace("speed = 0.15", "speed = 150 mm/s"), "'speed = 150 mm/s'"),
+        (filled_in.replace("force = 45.0", "force = 45.0\nforce = 30"), "'force = 30'"),
+        (filled_in + "edge = [0.4", r"'edge = \[0.4'"),
         (filled_in.encode("utf-16"), "save it as UTF-8"),
     ]:
         with pytest.raises(InputError, match=message):
