@@ -5,6 +5,7 @@ python -m benchmarks.soak [--minutes 30]. It needs the `dev` extra.
 
 import itertools
 import multiprocessing
+import os
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -43,8 +44,8 @@ class Result(NamedTuple):
     Attributes:
         episodes: Played.
         steps: Taken.
-        memory: Held by its process at the end (MB).
-        growth: Of that, since a quarter of the way through.
+        memory: The least that its process held in the last fifth of the episodes (MB).
+        growth: Of that, since the second fifth.
         problems: Each kind that was met, with the first seed that shows it.
     """
 
@@ -68,9 +69,9 @@ def soak_env(env: Env, policy: Chooser, seeds: Iterator[int]) -> Result:
         except Exception as error:  # no action may raise, whatever its size
             problems.setdefault(f"{type(error).__name__}: {error}", seed)
         memory.append(process.memory_info().rss / 1e6)
-    # Caches fill during the first quarter. Medians pass over an episode that holds more for a moment.
-    span = max(1, len(memory) // 10)
-    early, late = float(np.median(memory[len(memory) // 4 :][:span])), float(np.median(memory[-span:]))
+    # Caches fill during the first fifth. A leak lifts the least that is held, which an episode's own needs do not.
+    fifth = max(1, len(memory) // 5)
+    early, late = min(memory[fifth : 2 * fifth] or memory), min(memory[-fifth:])
     if late - early > MOST_GROWTH:
         problems[f"memory grew by {late - early:.0f} MB"] = seed
     return Result(len(memory), counts["steps"], late, late - early, problems)
@@ -125,6 +126,8 @@ def soak_case(name: str, seconds: float) -> Result:
 def soak(minutes: Annotated[float, typer.Option(min=0, help="Shared among the cases.")] = 30) -> None:
     """Print a row for each case, and fail if any has a problem."""
     print("| Case | Episodes | Steps | Memory (MB) | Growth (MB) | Problems |\n|---|---|---|---|---|---|")
+    # Torch keeps a kernel for each of the last 1,024 input shapes. The fruit policy's would pass for a leak in the env.
+    os.environ["ONEDNN_PRIMITIVE_CACHE_CAPACITY"] = "32"
     failed = False
     for name in CASES:
         # A new process, since memory that one case has freed would hide the next one's leak.

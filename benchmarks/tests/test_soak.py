@@ -41,7 +41,7 @@ class Faulty(gym.Env):
     ],
 )
 def test_each_fault_is_found(fault, expected):
-    result = soak_env(Faulty(fault), lambda _: np.zeros(2), iter(range(3 if fault == "leak" else 24)))
+    result = soak_env(Faulty(fault), lambda _: np.zeros(2), iter(range(5 if fault == "leak" else 24)))
     assert len(result.problems) == len(expected) and all(map(str.startswith, result.problems, expected))
 
 
