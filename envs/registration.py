@@ -1,5 +1,6 @@
 """The tasks' Gymnasium ids."""
 
+from collections.abc import Callable
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
@@ -34,9 +35,14 @@ class NameTimeout(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorAr
         return observation, reward, terminated, timed_out, info
 
 
+def register_task(env_id: str, entry_point: str | Callable[..., gym.Env[Any, Any]], steps: int) -> None:
+    """Registers a task with its step limit, unless Gymnasium knows it already."""
+    if env_id not in gym.registry:
+        wrapper = WrapperSpec(NameTimeout.__name__, f"{__name__}:{NameTimeout.__name__}", {})
+        gym.register(env_id, entry_point, max_episode_steps=steps, additional_wrappers=(wrapper,))
+
+
 def register() -> None:
-    """Registers every task that Gymnasium does not know yet."""
+    """Registers the package's own tasks."""
     for env_id, (entry_point, steps) in _TASKS.items():
-        if env_id not in gym.registry:
-            wrapper = WrapperSpec(NameTimeout.__name__, f"{__name__}:{NameTimeout.__name__}", {})
-            gym.register(env_id, entry_point, max_episode_steps=steps, additional_wrappers=(wrapper,))
+        register_task(env_id, entry_point, steps)
