@@ -7,6 +7,7 @@ import os
 import tempfile
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
@@ -23,6 +24,9 @@ K = TypeVar("K")
 T = TypeVar("T")
 
 _ON_RAY = ContextVar("on_ray", default=False)
+
+# Jobs are dropped on purpose when an error or Ctrl-C ends a command, whose own message is all that should show.
+warnings.filterwarnings("ignore", r"\d+ tasks (have been|which were)", UserWarning, "joblib")
 
 
 class Parcel(NamedTuple):
