@@ -76,11 +76,19 @@ def calibrate(
 def teach(
     path: CellArgument = _CELL_FILE,
     picture: Annotated[Path | None, typer.Option(metavar="PNG", help="Save the policy's view here.")] = None,
+    tools: Annotated[bool, typer.Option("--tools", help="Teach the tool tasks' places, and not the plug's.")] = False,
 ) -> None:
     """Record the table, the workspace, the plug's seat and depth, and the crop while you guide the arm by hand."""
+    from twincell.envs import InputError
     from twincell.real_robot.commissioning.teach import teach
+    from twincell.real_robot.commissioning.teach_tools import teach_tools
 
-    teach(path, picture, print)
+    if not tools:
+        teach(path, picture, print)
+    elif picture:
+        raise InputError("--picture is of the connector's crop; leave it out with --tools")
+    else:
+        teach_tools(path, print)
 
 
 @app.command()
@@ -107,7 +115,7 @@ def capture(
 
 @app.command()
 def virtual(
-    env: Annotated[str, typer.Argument(help="The task whose parts are on the table.")],
+    env: Annotated[str, typer.Argument(help="The task whose parts are on the table, or FILE.py:CLASS of your own.")],
     write: Annotated[Path, typer.Option(metavar="FILE", help="Its cell file, which appears when it is ready.")],
     arm: Annotated[str, typer.Option(help="UR5 (CB3) or UR5e (e-Series).")] = "UR5",
     sensor: Annotated[str, typer.Option(help="netft, or a UR5e's builtin.")] = "netft",

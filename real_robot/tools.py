@@ -55,7 +55,7 @@ class RealToolScene(RealScene):
 
     def _prepare(self, settings: Settings) -> None:
         if settings.tools is None or settings.workspace is None:
-            raise InputError("the cell file has no [tools] table; see docs/tool-cell.md for its three keys")
+            raise InputError("the cell file has no [tools] table; run `twincell cell teach --tools`")
         (x, y, yaw), self.edge = settings.tools.area, settings.tools.edge
         self.base_from_map = frame_at(np.array([x, y, settings.workspace.table, yaw]))
         self._map_from_camera = invert(self.base_from_map) @ settings.camera.base_from_camera(np.eye(4))

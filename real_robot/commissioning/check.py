@@ -49,8 +49,8 @@ def next_steps(settings: Settings) -> Iterator[str]:
     """What is left to do in the cell file."""
     if settings.camera.pose is None:
         yield "The camera is not calibrated: run `twincell cell calibrate`."
-    if settings.workspace is None or settings.connector.seated is None:
-        yield "The workspace and the socket are not taught: run `twincell cell teach`."
+    if settings.workspace is None or not (settings.connector.seated or settings.tools or settings.fruit):
+        yield "No task's places are taught: run `twincell cell teach`, with --tools for the tool tasks."
     if settings.limits.reduced_speed:
         yield "The arm runs at reduced speed until limits.reduced_speed is false."
 

@@ -1,19 +1,18 @@
 """`twincell cell teach`: a person guides the arm to each place that the cell file records."""
 
 import math
-import time
 from collections.abc import Callable
 from pathlib import Path
 
 import imageio.v3 as imageio
-import numpy as np
 
 from twincell.envs import checks
 from twincell.envs.connector.spec import DEPTHS
-from twincell.envs.errors import GripperFault, InputError, OperatorStop
+from twincell.envs.errors import GripperFault, InputError
 from twincell.envs.files import refuse_existing, write_file
-from twincell.envs.geometry import Array, Intrinsics, Pose, invert, to_vector
+from twincell.envs.geometry import Intrinsics, Pose, invert, to_vector
 from twincell.real_robot.cell import load_cell, update_cell
+from twincell.real_robot.commissioning import guiding
 from twincell.real_robot.connector import BRING_NEAR
 from twincell.real_robot.drivers import robotiq
 from twincell.real_robot.operators import Chore
@@ -31,11 +30,7 @@ _PLACES = (
 _FACE_TRIES = 3
 _FACE_TILT = math.radians(3)  # on one edge, this lifts the middle of the largest plug by under a millimetre
 _BESIDE = 0.04  # m from the hole
-_FLOOR = 0.002  # m above the table
 _VIEW = 0.056  # m across the policy's view at the plug, as in simulation
-_PUSH = 6.0  # N that count as a push
-_PUSH_ANGLE = math.radians(35)  # how far off a person's push may be
-_PATIENCE = 30.0  # s for a push to begin or end
 
 
 def teach(path: Path, picture: Path | None, say: Callable[[str], None]) -> None:
@@ -53,25 +48,21 @@ def teach(path: Path, picture: Path | None, say: Callable[[str], None]) -> None:
         refuse_existing(picture)
     with cell.connect() as station:
         _grip_plug(station)
-        poses = []
         with station.hand_guiding():
             station.send_in(_SEAT)
             seated = station.controller.read().pose
             depth = _measure_depth(station, seated, say)
-            for chore in _PLACES:
-                station.send_in(chore)
-                poses.append(station.controller.read().pose)
+            points = guiding.visit(station, _PLACES)
             station.send_in(BRING_NEAR)
-        _check_sensor_axes(station)
+        guiding.check_sensor_axes(station)
         lens, color = station.camera.intrinsics, station.camera.capture_color()
 
-    table, corners = round(float(poses[0][2, 3]), 4), np.array(poses[1:])[:, :3, 3].round(4)
-    low = [*corners.min(axis=0)[:2].tolist(), round(table + _FLOOR, 4)]
-    high = corners.max(axis=0).tolist()
+    box = guiding.workspace(float(points[0, 2]), points[1:])
+    low, high = box["low"], box["high"]
     if not ((low < seated[:3, 3]) & (seated[:3, 3] < high)).all():
         raise InputError(f"the seated plug is outside the workspace from {low} to {high}; teach again")
     changes = {
-        "workspace": {"table": table, "low": low, "high": high},
+        "workspace": box,
         # With no depth, an earlier one goes: it may be another plug's.
         "connector": {"seated": to_vector(seated).round(6).tolist(), "depth": depth},
     }
@@ -117,35 +108,6 @@ def _measure_depth(station: Station, seated: Pose, say: Callable[[str], None]) -
         else:
             return depth
     return None
-
-
-def _check_sensor_axes(station: Station) -> None:
-    """With its axes wrong, the arm would push into a contact when it means to give way."""
-    pose = station.controller.read().pose
-    inward = -pose[:3, 3] * (1, 1, 0)
-    pushes = {
-        "push_up": ("straight up", np.array([0.0, 0.0, 1.0])),
-        "push_inward": ("level, towards the arm's base", inward / np.linalg.norm(inward)),
-    }
-    station.controller.tare()
-    for name, (words, direction) in pushes.items():
-        station.send_in(Chore(name, f"Get ready to push the tool {words}, with about 10 N, for a second."))
-        force = pose[:3, :3] @ _await_force(station, lambda size: size > _PUSH)
-        angle = math.acos(np.clip(force @ direction / np.linalg.norm(force), -1, 1))
-        if angle > _PUSH_ANGLE:
-            raise InputError(
-                f"a push {words} was felt {math.degrees(angle):.0f}° from that; correct force_sensor.mount"
-            )
-        _await_force(station, lambda size: size < _PUSH / 3)
-
-
-def _await_force(station: Station, wanted: Callable[[float], bool]) -> Array:
-    deadline = time.monotonic() + _PATIENCE
-    while time.monotonic() < deadline:
-        force: Array = station.controller.read().wrench[:, :3].mean(axis=0)
-        if wanted(math.hypot(*force)):
-            return force
-    raise OperatorStop(f"the push did not begin, or did not end, within {_PATIENCE:g} s; check the force sensor")
 
 
 def _crop(settings: Settings, lens: Intrinsics, seated: Pose) -> tuple[int, int, int]:

@@ -9,6 +9,8 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
+from twincell.agents import load_policy, shards, train
+from twincell.agents.run import read_config
 from twincell.envs.controller import ControlLoop
 from twincell.envs.geometry import D435, invert, make_pose
 from twincell.envs.sim.world import Box
@@ -28,18 +30,26 @@ PARTS = [
 
 
 @pytest.fixture
-def holding(monkeypatch):
-    """An env whose gripper holds a mallet; its true scene; and the places (target frame) that it goes on to pass."""
+def rig(monkeypatch):
+    """A cell whose devices are simulated and whose tool is a mallet; its world; and the chores that it asks for."""
     monkeypatch.setattr(
         "twincell.envs.tools.simulation.random_tool", lambda rng: Tool(parts=PARTS, mass=0.5, friction=0.8, layout="T")
     )
     world = (layout := Layout(env=HAMMER)).world()
-    cell, scene = Cell.model_validate(tomllib.loads(describe(layout, world, "127.0.9.1", 80))), world.scene
-    loop = ControlLoop(world.arm, scene.sensor, scene.world, cell.control_limits())
+    cell, scene, chores = Cell.model_validate(tomllib.loads(describe(layout, world, "127.0.9.1", 80))), world.scene, []
+    loop = ControlLoop(world.arm, scene.sensor, SimpleNamespace(wait=world.step), cell.control_limits())
     camera = SimpleNamespace(intrinsics=D435, capture=world.capture)
     station = SimpleNamespace(controller=loop, gripper=scene.gripper, camera=camera, halt=loop.halt)
-    station.send_in = station.close = lambda *_: None
+    station.send_in, station.close = chores.append, lambda: None
     monkeypatch.setattr("twincell.real_robot.scene.Station", lambda settings: station)
+    return cell, world, chores
+
+
+@pytest.fixture
+def holding(rig):
+    """An env whose gripper holds the mallet; its true scene; and the places (target frame) that it goes on to pass."""
+    cell, world, _ = rig
+    scene = world.scene
     with gym.make(f"twincell.envs:{HAMMER}", cell=cell) as env:
         env.reset()
         lying = invert(BASE_FROM_MAP) @ scene.shape_pose()
@@ -67,3 +77,15 @@ def test_something_in_the_way_down_stops_the_tool_and_no_stroke_is_made(holding)
     # The block's top, and the 8 mm by which the tool hangs below the fingertips.
     assert min(z for x, _, z, _ in path if x > -0.16) == pytest.approx(0.02 + 0.008, abs=0.002)
     assert not scene.gripper.state().holding
+
+
+def test_training_on_a_cell_adjusts_the_shipped_weights_and_plays_each_trial_once(rig, tmp_path):
+    cell, world, chores = rig
+    for _ in range(2):
+        train(HAMMER, tmp_path, cell=cell, settings={"rounds": 1, "trials": 1, "epochs": 1}, progress=False)
+    assert [chore.name for chore in chores] == ["lay_out"] and read_config(tmp_path)["on_a_robot"]
+    trial = shards.read([tmp_path / "round-01"])
+    assert trial["held"].all() and trial["success"].tolist() == [world.scene.target.travel() > spec.PEG_DRIVEN]
+    assert not world.gripper.state().holding
+    shipped, trained = (load_policy(gym.make(HAMMER), source).network.state_dict() for source in (None, tmp_path))
+    assert 0 < max((shipped[name] - trained[name]).abs().max() for name in shipped) < 1e-3

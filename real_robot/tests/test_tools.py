@@ -6,13 +6,16 @@ import gymnasium as gym
 import numpy as np
 import pybullet
 import pytest
+from typer.testing import CliRunner
 
+from twincell.cli.cell import app
 from twincell.envs import InputError
 from twincell.envs.geometry import D435, invert
 from twincell.envs.tools.simulation import BASE_FROM_MAP
-from twincell.real_robot import Cell
+from twincell.real_robot import Cell, load_cell
 from twincell.real_robot.cell import edited
 from twincell.real_robot.tool_targets import FINDERS, NotFound, View
+from twincell.real_robot.virtual.launch import temporary_cell
 from twincell.real_robot.virtual.layout import Layout
 
 
@@ -111,3 +114,16 @@ def test_a_cell_that_cannot_do_the_task_is_refused_before_connecting(filled_in, 
 def test_a_virtual_cell_with_the_wrong_equipment_is_refused():
     with pytest.raises(InputError, match="--camera fixed"):
         Layout(env="ToolHammer-v0", camera="wrist")
+
+
+def test_a_taught_cell_has_the_true_area_and_finds_its_target():
+    with temporary_cell(Layout(env="ToolSweep-v0")) as (path, desk):
+        truth = load_cell(path)
+        wrong = {"tools": {"area": [0.1, -0.4, 0.0], "edge": 0.6, "park": [0, 0, 1]}, "workspace": {"table": -0.1}}
+        path.write_text(edited(path.read_text(), wrong))
+        CliRunner().invoke(app, ["teach", str(path), "--tools"], catch_exceptions=False)
+        assert desk.truth()["record"]["targets"] == 0
+        with gym.make("ToolSweep-v0", cell=(taught := load_cell(path))) as env:
+            assert env.reset()[0]["target"] == pytest.approx(desk.truth()["target"], abs=0.004)
+    assert (taught.tools.edge, taught.tools.park) == (truth.tools.edge, truth.tools.park)
+    assert (taught.workspace.table, taught.workspace.high) == (0, truth.workspace.high)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from twincell.envs.devices import Frame
-from twincell.envs.geometry import Array, Pose
+from twincell.envs.geometry import Array, Pose, pointing_down
 from twincell.envs.registration import TOOL_SWEEP
 from twincell.envs.render.renderer import Renderer
 from twincell.envs.sim.depth_noise import add_depth_noise
@@ -50,6 +50,24 @@ class ToolWorld(VirtualWorld):
             "target": self.scene.target.place.tolist(),
             "tool_low": self._low.tolist(),
             "tool_high": self._high.tolist(),
+        }
+
+    def places(self) -> dict[str, Pose]:
+        x, y, _ = BASE_FROM_MAP[:3, 3]
+        # Along -x and -y, the arm's reach ends before the workspace does.
+        sides = {
+            "-x": (-0.72, -0.25),
+            "-y": (0.0, -0.79),
+            "+x": (self.limits.high[0], y),
+            "+y": (0.4, self.limits.high[1]),
+        }
+        return {
+            **super().places(),
+            **{f"side {way}": pointing_down((*place, 0.2)) for way, place in sides.items()},
+            "side +z": pointing_down((x, y, self.limits.high[2])),
+            "area": pointing_down((x, y, 0.0)),
+            "edge": BASE_FROM_MAP @ pointing_down((self.scene.edge, 0.0, 0.0)),
+            "park": PARKED,
         }
 
     def supply(self, count: int | None = None) -> None:
