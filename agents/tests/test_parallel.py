@@ -21,6 +21,26 @@ from twincell.agents.parallel import spread
 job = lambda: (print(os.getpid(), flush=True), time.sleep(600))
 list(spread({1: job, 2: job}, 2))
 """
+COLLECTOR = """
+import sys
+from twincell.agents import collect
+collect("ToolSweep-v0", sys.argv[1], trials=1, workers=1, progress=False)
+sys.exit("torch" in sys.modules)
+"""
+
+
+def test_a_worker_keeps_to_one_core():
+    def threads():
+        import cv2
+
+        return cv2.getNumThreads()
+
+    assert dict(spread({1: threads, 2: threads}, 2)) == {1: 1, 2: 1}
+
+
+def test_collecting_without_a_policy_starts_without_torch(tmp_path):
+    subprocess.run([sys.executable, "-P", "-c", COLLECTOR, tmp_path], check=True)
+    assert (tmp_path / "shard-000000.safetensors").exists()
 
 
 def test_a_job_whose_worker_dies_starts_again_and_each_result_comes_once(tmp_path):
