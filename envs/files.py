@@ -5,8 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-import filelock
-
 from twincell.envs.errors import InputError
 
 _PARTIAL = ".twincell-partial"
@@ -57,6 +55,8 @@ def locked(lock: Path, busy: str, writes: Sequence[str] = ("*",)) -> Iterator[No
         busy: The message if another process holds it.
         writes: Patterns for the names of the files that its holder alone writes.
     """
+    import filelock  # here, as it would add a tenth to `twincell --help`
+
     with ExitStack() as stack:
         try:
             lock.parent.mkdir(parents=True, exist_ok=True)

@@ -10,6 +10,7 @@ import sys
 import threading
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -93,6 +94,17 @@ def test_a_bad_file_is_refused_by_name_and_left_alone(folder, name, text, messag
     with pytest.raises(InputError, match=f"{name}.*{message}"), open_labelling(folder):
         pass
     assert (folder / name).read_text() == text
+
+
+def test_a_folder_takes_one_capture_at_a_time_even_while_it_is_labelled(folder):
+    def interfere():
+        with pytest.raises(InputError, match="another `twincell cell capture`"):
+            capture(camera, folder, 1)
+        return Captures(folder).frame("000000")
+
+    camera = SimpleNamespace(intrinsics=D435, capture=interfere)
+    with open_labelling(folder):
+        assert capture(camera, folder, 1) == [folder / "000001-color.png"]
 
 
 def test_only_its_own_page_is_served(folder):
