@@ -9,7 +9,7 @@ from twincell.envs.controller import HISTORY, move
 from twincell.envs.devices import Frame
 from twincell.envs.errors import CameraFault, InputError, MotionFault
 from twincell.envs.fruit import spec
-from twincell.envs.fruit.scene import Area
+from twincell.envs.fruit.scene import Area, Mix
 from twincell.envs.fruit.spec import Grasp
 from twincell.envs.fruit.table_map import seen_through
 from twincell.envs.geometry import Intrinsics, Pose, displacement, pointing_down
@@ -56,7 +56,7 @@ class RealFruitScene(RealScene):
         self.base_from_camera = settings.camera.base_from_camera(np.eye(4))
         self._stroke = settings.gripper.stroke
 
-    def arrange(self, rng: np.random.Generator, count: int, oddments: bool) -> Info:
+    def arrange(self, rng: np.random.Generator, count: int, mix: Mix) -> Info:
         if (
             not self._started
             or np.linalg.norm(displacement(self._park, self.controller.read().pose)) > 2 * moves.TOLERANCE

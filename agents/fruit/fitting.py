@@ -43,7 +43,7 @@ class Fitting(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    epochs: PositiveInt = 60
+    epochs: PositiveInt = 50
     batch: PositiveInt = 64
     learning_rate: PositiveFloat = 5e-3
     weight_decay: Annotated[float, Field(ge=0)] = 0.1

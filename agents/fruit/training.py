@@ -41,9 +41,9 @@ class Recipe(Fitting):
     backbone: Literal["compact", "vgg16"] = "compact"
     stages: Annotated[int, Field(ge=1, le=2)] = 2
     rounds: NonNegativeInt = 4
-    trials: PositiveInt = 5000
+    trials: PositiveInt = 7000
     shard: PositiveInt = 250
-    early_epochs: PositiveInt = 12
+    early_epochs: PositiveInt = 10
     centring_epochs: NonNegativeInt = 4
     data: Path | None = None
     labels: Path | None = None

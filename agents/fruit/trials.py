@@ -32,6 +32,8 @@ from twincell.envs.geometry import Array
 
 _TRIES = 3  # angles at a place
 _WITH_ODDMENTS = 0.3  # the share of tables on which half of the things are no fruit
+_ALIKE = 0.3  # the share on which the fruit is of one kind
+_HARD = 0.8  # the best quality below which a frame gets more trials
 _HOPELESS = 0.02  # a chance below which a failed mark gets no other try
 _UNKNOWN = (np.nan,) * 3
 _BARREN = 20  # tables in a row with nothing to try
@@ -93,7 +95,7 @@ def _places(
     """Places to try, on table after table. Each frame's last is the likeliest, and its attempt makes the next frame."""
     barren = 0
     while (barren := barren + 1) <= _BARREN:
-        options = {"oddments": rng.random() < _WITH_ODDMENTS}
+        options = {"oddments": rng.random() < _WITH_ODDMENTS, "alike": rng.random() < _ALIKE}
         observation = env.reset(seed=int(rng.integers(1 << 63)), options=options)[0]
         simulated = isinstance(env.scene, SimFruitScene)
         for _ in range(spec.COUNTS[1]):
@@ -119,7 +121,11 @@ def _choose(table: TableMap, layers: Image, detector: Detector | None, rng: np.r
         best = detector.second_stage(layers, detector.best(anchors))
         first, second = anchors.chances, best.qualities.max(axis=1)
         # Those that it would choose among teach it to choose, and the rest what to leave.
-        drawn = [_draw(anchors.places, first * (1 - first) + 0.03, 2, rng), _draw(best.places, 1.1 - second, 2, rng)]
+        chosen = 6 if second.max() < _HARD else 1
+        drawn = [
+            _draw(anchors.places, first * (1 - first) + 0.03, 2, rng),
+            _draw(best.places, 1.1 - second, chosen, rng),
+        ]
         last = best.places[second.argmax()]
     else:
         if not len(cells := np.argwhere(graspable(table))):

@@ -14,7 +14,7 @@ from twincell.envs.errors import InputError
 from twincell.envs.fruit import spec
 from twincell.envs.fruit.generator import KINDS
 from twincell.envs.fruit.produce import Fruit
-from twincell.envs.fruit.scene import FruitCell, FruitScene
+from twincell.envs.fruit.scene import FruitCell, FruitScene, Mix
 from twincell.envs.fruit.simulation import SimulatedFruitCell
 from twincell.envs.fruit.spec import Grasp
 from twincell.envs.geometry import Array, pointing_down
@@ -123,11 +123,11 @@ class FruitGraspEnv(TaskEnv[FruitScene]):
         return self._cell.open_fruit(self.lens)
 
     def _begin(self, scene: FruitScene, rng: np.random.Generator, options: Info) -> tuple[Observation, Info]:
-        if unknown := options.keys() - {"count", "oddments"}:
-            raise InputError(f"the options are 'count' and 'oddments', not {', '.join(map(repr, unknown))}")
+        if unknown := options.keys() - {"count", *Mix._fields}:
+            raise InputError(f"the options are 'count', 'oddments' and 'alike', not {', '.join(map(repr, unknown))}")
         count = options.get("count", rng.integers(spec.COUNTS[0], spec.COUNTS[1] + 1))
         count = checks.whole_number("count", count, 1, spec.COUNTS[1])
-        info = scene.arrange(rng, count, bool(options.get("oddments")))
+        info = scene.arrange(rng, count, Mix(*(bool(options.get(name)) for name in Mix._fields)))
         self._film(scene)
         self._attempts = spec.ATTEMPTS_PER_FRUIT * count
         return self.observe(), {"count": count, **info}

@@ -22,6 +22,18 @@ class Area(NamedTuple):
         return np.asarray(((points[..., :2] >= self.low) & (points[..., :2] <= self.high)).all(axis=-1))
 
 
+class Mix(NamedTuple):
+    """How a simulated table departs from an even draw of its fruit. Both widen what is learnt.
+
+    Attributes:
+        oddments: About half of the things are of any shape.
+        alike: The fruit is all of one kind. Long ones then lie side by side, which leaves the fingers little room.
+    """
+
+    oddments: bool = False
+    alike: bool = False
+
+
 class FruitScene(GraspingScene, Protocol):
     """A soft gripper, a table of fruit under a fixed camera, and a bin, over which the gripper waits."""
 
@@ -33,11 +45,8 @@ class FruitScene(GraspingScene, Protocol):
     def area(self) -> Area:
         """Where fruit is grasped."""
 
-    def arrange(self, rng: np.random.Generator, count: int, oddments: bool) -> Info:
-        """Lays out so many fruit, and returns what only this world knows of them.
-
-        With `oddments`, a simulation makes about half of them things of any shape, which widens what is learnt.
-        """
+    def arrange(self, rng: np.random.Generator, count: int, mix: Mix) -> Info:
+        """Lays out so many fruit, and returns what only this world knows of them."""
 
     def look(self) -> Frame:
         """A new frame of the table at rest, through the lens that the scene was opened with."""

@@ -16,7 +16,7 @@ from twincell.envs.fruit import spec
 from twincell.envs.fruit.generator import random_fruit
 from twincell.envs.fruit.overhead import Overhead
 from twincell.envs.fruit.produce import Fruit
-from twincell.envs.fruit.scene import Area
+from twincell.envs.fruit.scene import Area, Mix
 from twincell.envs.fruit.spec import Grasp
 from twincell.envs.fruit.spread import Spread
 from twincell.envs.geometry import Intrinsics, Pose, displacement, invert, make_pose, pointing_down
@@ -93,8 +93,11 @@ class SimFruitScene:
     def reaches(self, base_from_tool: Pose) -> bool:
         return UR5.reaches(base_from_tool @ invert(FLANGE_FROM_TOOL))
 
-    def arrange(self, rng: np.random.Generator, count: int, oddments: bool, base_from_tool: Pose = PARKED) -> Info:
-        world, stock = self.world, self._cell.stock + (spec.ODDMENT,) * len(self._cell.stock) * oddments
+    def arrange(self, rng: np.random.Generator, count: int, mix: Mix, base_from_tool: Pose = PARKED) -> Info:
+        world, stock = self.world, self._cell.stock
+        if mix.alike:
+            stock = (stock[rng.integers(len(stock))],)
+        stock += (spec.ODDMENT,) * len(stock) * mix.oddments
         drawn = [stock[index] for index in rng.integers(len(stock), size=count)]
         fruit = [random_fruit(rng, each) if isinstance(each, str) else each for each in drawn]
         world.clear()

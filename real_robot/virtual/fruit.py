@@ -5,6 +5,7 @@ from typing import Any
 
 from twincell.envs.devices import Frame
 from twincell.envs.fruit import simulation, spec
+from twincell.envs.fruit.scene import Mix
 from twincell.envs.fruit.simulation import AREA, BIN, PARKED, SimFruitScene, SimulatedFruitCell
 from twincell.envs.geometry import D435, Pose, pointing_down
 from twincell.envs.render.renderer import Renderer
@@ -29,7 +30,7 @@ class FruitWorld(VirtualWorld):
         super().__init__(layout)
         self.scene = SimFruitScene(SimulatedFruitCell(), D435)
         self._binned = 0
-        self.scene.arrange(self.rng, 1, False)
+        self.scene.arrange(self.rng, 1, Mix())
         self.camera_pose = self.scene.camera.pose
         self._lay_out(spec.COUNTS[0], PARKED)
 
@@ -62,7 +63,7 @@ class FruitWorld(VirtualWorld):
 
     def _lay_out(self, count: int, base_from_tool: Pose) -> None:
         scene = self.scene
-        scene.arrange(self.rng, count, False, base_from_tool)
+        scene.arrange(self.rng, count, Mix(), base_from_tool)
         scene.camera.remount(self.camera_pose, self._noise)
         scene.spread.wake(scene.spread.present)
         scene.world.observe_every(10, self._count)
