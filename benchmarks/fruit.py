@@ -12,7 +12,7 @@ from twincell.agents.fruit.detector import Detector
 from twincell.agents.fruit.policies import ablation_file
 from twincell.agents.run import Run
 from twincell.agents.tasks import evaluate
-from twincell.benchmarks import fruit_checks, fruit_marks, fruit_report
+from twincell.benchmarks import fruit_checks, fruit_marks, fruit_report, probes
 from twincell.benchmarks.jobs import Job, measure_all
 from twincell.benchmarks.report import Section
 from twincell.envs.fruit.spec import PEEL
@@ -21,7 +21,7 @@ from twincell.envs.registration import FRUIT_GRASP
 # Test tables for each policy. They hold nine fruit on average, so 160 give every kind over 200 attempts.
 TABLES = {"shipped": 160, "highest-point": 60, "stride-18": 60, "single-stage": 30, "mse": 60, "random": 10}
 FEW_MARKS_TABLES, PEEL_TABLES, CHECK_TABLES = 60, 15, 30
-MARKS = 500  # for the fully-right measure
+MARKS = 1000  # for the fully-right measure
 IMAGES, IMAGE_MARKS = 18, 900  # the paper's training set
 SETTINGS: dict[str, Any] = {}  # changes to the recipe that trains on it
 
@@ -32,9 +32,10 @@ def run(folder: Run) -> tuple[dict[str, Any], list[Section]]:
         **{name: partial(_test, None if name == "shipped" else name, tables) for name, tables in TABLES.items()},
         "fully-right": partial(_fully_right, MARKS),
         "peel": partial(_test, None, PEEL_TABLES, kinds=[PEEL]),
+        "finer": partial(_test, None, CHECK_TABLES, cell=fruit_checks.FINER),
         "agreement": partial(fruit_checks.agreement, CHECK_TABLES),
         "detection": partial(fruit_checks.detection_time, CHECK_TABLES),
-        "speed": partial(fruit_checks.attempt_rate, CHECK_TABLES // 2),
+        "speed": partial(probes.replay, FRUIT_GRASP, CHECK_TABLES // 2),
         "training": fruit_checks.training,
     }
     jobs: dict[str, Job] = {"few-marks": partial(_few_marks, IMAGES, IMAGE_MARKS, SETTINGS, FEW_MARKS_TABLES)}

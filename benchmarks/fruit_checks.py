@@ -8,7 +8,6 @@ import gymnasium as gym
 import numpy as np
 import torch
 
-from twincell.agents import load_policy
 from twincell.agents.fruit.backbones import TwoStreamVgg
 from twincell.agents.fruit.detector import STRIDES, Detector
 from twincell.agents.fruit.network import KIND
@@ -19,6 +18,8 @@ from twincell.envs.fruit.simulation import SimulatedFruitCell
 from twincell.envs.fruit.spec import MOST_ANGLE
 from twincell.envs.fruit.table_map import TableMap
 from twincell.envs.registration import FRUIT_GRASP
+
+FINER = SimulatedFruitCell(substeps=4 * SimulatedFruitCell.substeps)
 
 _VGG_PASSES = 3
 _SLOPPY = 4.0  # cells, standard deviation
@@ -46,39 +47,10 @@ def detection_time(frames: int) -> dict[str, Any]:
     return {"frames": frames, **{name: float(np.median(times)) for name, times in seconds.items()}}
 
 
-def attempt_rate(episodes: int) -> dict[str, Any]:
-    """Attempts a CPU second, replaying the shipped policy's actions with resets and images; and its own time."""
-    with closing(gym.make(FRUIT_GRASP, split="test")) as env:
-        policy, actions, thinking = load_policy(env), [], []
-        for seed in range(episodes):
-            observation, state, done, taken = env.reset(seed=seed)[0], None, False, []
-            while not done:
-                start = time.process_time()
-                action, state = policy.predict(observation, state)
-                thinking.append(time.process_time() - start)
-                observation, _, terminated, truncated, _ = env.step(action)
-                done = terminated or truncated
-                taken.append(action)
-            actions.append(taken)
-        start = time.process_time()
-        for seed, taken in enumerate(actions):
-            env.reset(seed=seed)
-            for action in taken:
-                env.step(action)
-        rate = len(thinking) / (time.process_time() - start)
-    # The first call compiles and loads things.
-    mean, slowest = np.mean(thinking[1:]), max(thinking[1:])
-    return {"attempts": len(thinking), "attempts_per_second": rate, "policy_seconds": [mean, slowest]}
-
-
 def agreement(tables: int) -> dict[str, Any]:
     """How often a slower simulation gives the same outcome: for each table's best grasp, and for its five spoilt."""
     detector, outcomes = Detector.load(), {}
-    cells = {
-        "usual": SimulatedFruitCell(),
-        "finer": SimulatedFruitCell(substeps=4 * SimulatedFruitCell.substeps),
-        "unabridged": SimulatedFruitCell(shortcuts=False),
-    }
+    cells = {"usual": SimulatedFruitCell(), "finer": FINER, "unabridged": SimulatedFruitCell(shortcuts=False)}
     for name, cell in cells.items():
         rng, tried = np.random.default_rng(0), []
         with closing(gym.make(FRUIT_GRASP, split="test", cell=cell)) as env:

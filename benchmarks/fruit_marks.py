@@ -176,8 +176,7 @@ def verdicts(detector: Detector, table: TableMap, marks: Sequence[Checked]) -> l
     qualities = second.qualities.max(axis=1)
     if detector.network.stages == 2 and len(marks):
         qualities = detector.network.judge(np.stack([patches.cut(layers, place, 0.0) for place in places]))[0]
-    # The detector has no anchors on bare table.
-    qualities = qualities * graspable(table)[*places.round().astype(int).T[::-1]]
+    qualities = qualities * _anchored(table, marks)
     found = []
     for mark, quality, chances, depths in zip(marks, qualities, second.qualities, second.depths, strict=True):
         angle, depth = second.angles[chances.argmax()], depths[chances.argmax()]
@@ -192,16 +191,25 @@ def verdicts(detector: Detector, table: TableMap, marks: Sequence[Checked]) -> l
 
 def fully_right(detectors: dict[str, Detector], marks: int, split: str = "test") -> dict[str, Any]:
     """For each detector, the share of the same marks that it gets fully right, and what it gets wrong in the rest."""
-    counts: dict[str, Counter[str]] = {name: Counter() for name in detectors}
+    found: dict[str, list[str]] = {name: [] for name in detectors}
+    on_fruit: list[bool] = []
     for frame, lens, checked in checked_tables(split, marks):
         table = TableMap(*frame, lens)
+        on_fruit += _anchored(table, checked).tolist()
         for name, detector in detectors.items():
-            counts[name].update(verdicts(detector, table, checked))
+            found[name] += verdicts(detector, table, checked)
     return {
-        name: {
-            "marks": count.total(),
-            **rate(count["right"], count.total()),
-            "errors": {part: count[part] for part in ("quality", "angle", "depth")},
-        }
-        for name, count in counts.items()
+        name: {**_tally(each), "on_fruit": _tally(list(itertools.compress(each, on_fruit)))}
+        for name, each in found.items()
     }
+
+
+def _anchored(table: TableMap, marks: Sequence[Checked]) -> np.ndarray:
+    """Which marks are not on bare table, where the detector has no anchors."""
+    places = np.array([mark.place for mark in marks]).reshape(-1, 2)
+    return np.asarray(graspable(table)[*places.round().astype(int).T[::-1]])
+
+
+def _tally(found: list[str]) -> dict[str, Any]:
+    errors = {part: found.count(part) for part in ("quality", "angle", "depth")}
+    return {"marks": len(found), **rate(found.count("right"), len(found)), "errors": errors}

@@ -23,6 +23,7 @@ METHODS = {
     "highest-point": "Highest point, fixed angle and depth",
     "random": "Random",
     "peel": "Two-stage detector, on peel",
+    "finer": "Two-stage detector, at a quarter of the time step",
 }
 _PAPER = dict(zip(FRUITS, (45, 50, 50, 38, 50, 50), strict=True))  # successes in 50 attempts
 _SHOWN = 3  # frames of fruit in the picture of detections
@@ -78,10 +79,12 @@ def _fully_right(results: Results) -> Table:
             METHODS[name],
             f"{each['success_rate']:.1%} of {each['marks']} ({each['ci95'][0]:.1%} to {each['ci95'][1]:.1%})",
             *(f"{count / each['marks']:.1%}" for count in each["errors"].values()),
+            f"{each['on_fruit']['success_rate']:.1%} of {each['on_fruit']['marks']}",
         )
         for name, each in results["fully-right"].items()
     ]
-    return Table(("Network", "Fully right (95% interval)", "Quality wrong", "Angle wrong", "Depth wrong"), rows)
+    wrong = ("Quality wrong", "Angle wrong", "Depth wrong")
+    return Table(("Network", "Fully right (95% interval)", *wrong, "Without the marks on bare table"), rows)
 
 
 def _costs(results: Results) -> Table:
@@ -97,10 +100,10 @@ def _costs(results: Results) -> Table:
     rows += [
         ("One pass of the two VGG16 streams", f"{times['vgg16']:.2f} s"),
         (
-            "The policy, with its second look: mean, slowest",
-            ", ".join(f"{1000 * seconds:.0f} ms" for seconds in results["speed"]["policy_seconds"]),
+            "The policy, with its second look: median, slowest",
+            ", ".join(f"{1000 * results['speed'][key]:.0f} ms" for key in ("plan", "slowest_plan")),
         ),
-        ("Attempts a CPU second, with images", f"{results['speed']['attempts_per_second']:.1f}"),
+        ("Attempts a CPU second, with images", f"{1 / results['speed']['trial']:.1f}"),
         (
             "Training the shipped weights",
             f"{training['recipe']['rounds'] * training['recipe']['trials']:,} trials, {seconds / 60:.0f} CPU minutes",

@@ -153,26 +153,29 @@ def replay(env_id: str, episodes: int) -> dict[str, float]:
     """What a tool trial or a fruit attempt costs, with images and resets, when the shipped policy's are replayed.
 
     Returns:
-        How many `trials` there were, and the CPU seconds of a `trial`; and of planning an episode's first action, the
-        median `plan` and the `slowest_plan`.
+        How many `trials` there were, and the CPU seconds of a `trial`; and of planning a grasp, the median `plan` and
+        the `slowest_plan`.
     """
     from twincell.agents import load_policy
 
     with closing(_make(env_id)) as env:
         policy = load_policy(env)
         _played(env, policy, episodes)
-        actions, plans = zip(*(_played(env, policy, seed) for seed in range(episodes)), strict=True)
+        actions, times = zip(*(_played(env, policy, seed) for seed in range(episodes)), strict=True)
         start = time.process_time()
         for seed, taken in enumerate(actions):
             env.reset(seed=seed)
             for action in taken:
                 env.step(action)
-        spent, trials = time.process_time() - start, sum(map(len, actions)) if env_id == FRUIT_GRASP else episodes
+        spent = time.process_time() - start
+    # Each fruit step is a grasp, and only the first of a tool episode's.
+    plans = [plan for each in times for plan in each[: None if env_id == FRUIT_GRASP else 1]]
+    trials = len(plans)
     return {"trials": trials, "trial": spent / trials, "plan": float(np.median(plans)), "slowest_plan": max(plans)}
 
 
-def _played(env: Env, policy: Policy, seed: int, most: int = 100) -> tuple[list[np.ndarray], float]:
-    """The actions of an episode, and the CPU seconds that the first took to choose."""
+def _played(env: Env, policy: Policy, seed: int, most: int = 100) -> tuple[list[np.ndarray], list[float]]:
+    """The actions of an episode, and the CPU seconds that each took to choose."""
     observation, state, actions, times = env.reset(seed=seed)[0], None, [], []
     for _ in range(most):
         start = time.process_time()
@@ -182,7 +185,7 @@ def _played(env: Env, policy: Policy, seed: int, most: int = 100) -> tuple[list[
         observation, _, *ends, _ = env.step(action)
         if any(ends):
             break
-    return actions, times[0]
+    return actions, times
 
 
 def fruit_frames(seconds: float) -> Seconds:

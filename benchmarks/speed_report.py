@@ -34,7 +34,7 @@ def sections(results: Results) -> list[Section]:
                 _headline(results),
                 "On one core, with images and resets. The peers simulate whole arms in other scenes. They are "
                 "gymnasium-robotics' AdroitHandHammer and FetchPush, panda-gym's PandaPush and PyBullet's "
-                "KukaDiverseObjectEnv, without shadows, reflections or multisampling. The fruit env draws its table "
+                "KukaDiverseObjectEnv, without shadows, reflections, multisampling or sky. The fruit env draws its table "
                 "once an episode, so a frame is also timed with everything redrawn.",
                 Table(("Peer", "A CPU second"), peers),
             ],

@@ -22,13 +22,17 @@ def _features(env_id: str, frames: bool) -> Subject:
 
 
 def _gymnasium_robotics(env_id: str, frames: bool) -> Subject:
-    """At its fastest on a CPU: no shadows, reflections or multisampling."""
+    """At its fastest on a CPU: no shadows, reflections, multisampling, sky or haze."""
     mode, width, height = ("rgbd_tuple", 640, 480) if frames else ("rgb_array", 64, 64)
     env = import_module("gymnasium").make(f"gymnasium_robotics:{env_id}", width=width, height=height)
     model = env.unwrapped.model
     model.vis.quality.shadowsize = model.vis.quality.offsamples = 0
     model.light_castshadow[:] = model.mat_reflectance[:] = 0
-    return env, lambda: env.unwrapped.mujoco_renderer.render(mode)
+    renderer = env.unwrapped.mujoco_renderer
+    renderer.render(mode)
+    # Of MuJoCo's rendering flags, only the last, which culls back faces, saves time.
+    renderer.viewer.scn.flags[:-1] = 0
+    return env, lambda: renderer.render(mode)
 
 
 def _panda_gym(env_id: str, frames: bool) -> Subject:

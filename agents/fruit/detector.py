@@ -1,6 +1,7 @@
 """Finds grasps in a frame: score every anchor, keep the best five, and turn each through nine angles."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -27,6 +28,7 @@ STRIDES = (9, 18)  # pixels of the paper's camera between anchors
 
 _APART = 0.02  # m between the anchors that are kept
 _SAFE, _MORE = 0.85, 24  # the quality below which a careful search goes on, and to how many anchors
+_POOR = 0.75  # the quality below which it goes three times as wide
 _NUDGES = 1.4 * np.array([(-1, -1), (-1, 1), (1, -1), (1, 1)])  # cells
 _MARGIN = np.array([0.15, 0.7, 0.15])  # an angle counts with its neighbours, which prefers one with room for error
 
@@ -39,6 +41,15 @@ class Candidates(NamedTuple):
     qualities: Array
     depths: Array
 
+    def joined(self, other: Self) -> Self:
+        """These and others at the same angles."""
+        places, _, qualities, depths = (np.concatenate(pair) for pair in zip(self, other, strict=True))
+        return self._replace(places=places, qualities=qualities, depths=depths)
+
+    def leaders(self, count: int) -> Array:
+        """The places of the best few."""
+        return self.places[np.argsort(-self.qualities.max(axis=1))[:count]]
+
     def grasps(self, table: TableMap) -> list[tuple[Grasp, int, int]]:
         """The best at each place that has a reading, best first, with the indices of its place and angle."""
         found = []
@@ -46,6 +57,9 @@ class Candidates(NamedTuple):
             grasp = table.grasp(self.places[i], self.angles[k], float(self.depths[i, k]), float(self.qualities[i, k]))
             found += [(grasp, i, k)] if grasp else []
         return sorted(found, key=lambda each: -each[0].quality)
+
+
+Discount = Callable[[Candidates], Candidates]  # lowers the qualities of grasps like those that have failed
 
 
 class Anchors(NamedTuple):
@@ -120,18 +134,26 @@ class Detector:
         return [grasp for grasp in grasps if allowed is None or allowed[round(grasp.v), round(grasp.u)]]
 
     @one_thread()
-    def candidates(self, table: TableMap, allowed: np.ndarray | None = None, careful: bool = False) -> Candidates:
-        """Both stages. If `careful`, and no grasp is safe, it looks again at more places, and between the anchors."""
+    def candidates(self, table: TableMap, allowed: np.ndarray | None = None) -> Candidates:
+        """Both stages."""
         layers = patches.layers_of(table)
-        anchors = self.first_stage(table, layers, allowed)
-        found = self.second_stage(layers, self.best(anchors))
-        if not careful or self._slow or not len(found.places) or found.qualities.max() >= _SAFE:
+        return self.second_stage(layers, self.best(self.first_stage(table, layers, allowed)))
+
+    @one_thread()
+    def search(self, table: TableMap, discount: Discount) -> Candidates:
+        """Both stages, discounted. While no grasp is safe, it looks again: at more anchors, and then between them."""
+        layers = patches.layers_of(table)
+        anchors = self.first_stage(table, layers)
+        found = discount(self.second_stage(layers, self.best(anchors)))
+        if self._slow or not len(found.places) or found.qualities.max() >= _SAFE:
             return found
-        more = self.second_stage(layers, anchors.places[np.argsort(-anchors.chances)[:_MORE]])
-        places, qualities = np.vstack([found.places, more.places]), np.vstack([found.qualities, more.qualities])
-        best = places[np.argsort(-qualities.max(axis=1))[:4]]
-        places = np.vstack([found.places, best, *(best[:2, None] + _NUDGES)])
-        return self.second_stage(layers, np.unique(places, axis=0), mirrored=True)
+        more = _MORE if found.qualities.max() >= _POOR else 3 * _MORE
+        found = found.joined(discount(self.second_stage(layers, anchors.places[np.argsort(-anchors.chances)[:more]])))
+        if found.qualities.max() < _POOR:
+            around = found.leaders(6)[:, None] + _NUDGES
+            found = found.joined(discount(self.second_stage(layers, around.reshape(-1, 2))))
+        places = np.vstack([found.leaders(4), *(found.leaders(2)[:, None] + _NUDGES / 1.5)])
+        return discount(self.second_stage(layers, places, mirrored=True))
 
     def first_stage(self, table: TableMap, layers: Image, allowed: np.ndarray | None = None) -> Anchors:
         """The chance that some grasp works at each anchor that is `graspable` and shows at an `allowed` pixel."""

@@ -11,7 +11,7 @@ import cv2
 import gymnasium as gym
 import numpy as np
 
-from twincell.agents.fruit.detector import Candidates, Detector, graspable, spread_out
+from twincell.agents.fruit.detector import Candidates, Detector, Discount, graspable, spread_out
 from twincell.agents.policy import Policy, RandomPolicy, State
 from twincell.agents.shipped import shipped_file
 from twincell.envs.fruit.spec import ATTEMPTS_PER_FRUIT, COUNTS, MOST_ANGLE
@@ -24,7 +24,7 @@ from twincell.envs.task import Observation
 Env = gym.Env[Any, Any]
 
 _NOWHERE = np.full(4, -1.0)  # a corner of the image, which the env refuses without moving
-_SAME_PLACE, _SAME_HEIGHT, _SAME_ANGLE = 0.015, 0.006, math.radians(15)  # m, m, rad
+_SAME_PLACE, _SAME_HEIGHT, _SAME_ANGLE = 0.015, 0.01, math.radians(15)  # m, m, rad
 _RETRY, _REPEAT = 0.9, 0.3  # of a grasp's quality, for each failure at its place: at another angle, and at its own
 
 
@@ -39,8 +39,8 @@ class GraspPolicy(Policy):
         self._lens: Intrinsics = env.get_wrapper_attr("lens")
 
     @abstractmethod
-    def _candidates(self, table: TableMap) -> Candidates:
-        """What to choose from."""
+    def _candidates(self, table: TableMap, discount: Discount) -> Candidates:
+        """What to choose from, discounted."""
 
     def _act(
         self, batch: Observation, state: State, starts: np.ndarray, deterministic: bool
@@ -57,17 +57,22 @@ class GraspPolicy(Policy):
             table = TableMap(image, depth, self._lens)
         except NoTable:
             return _NOWHERE
-        candidates = self._candidates(table)
-        points, qualities = table.points(candidates.places), candidates.qualities
-        for *point, angle in tried[~np.isnan(tried[:, 0])]:
-            gaps = points - point
-            here = (np.hypot(*gaps[:, :2].T) < _SAME_PLACE) & (np.abs(gaps[:, 2]) < _SAME_HEIGHT)
-            turns = np.abs((candidates.angles - angle + MOST_ANGLE) % (2 * MOST_ANGLE) - MOST_ANGLE)
-            qualities[here] *= np.where(turns < _SAME_ANGLE, _REPEAT, _RETRY)
+        candidates = self._candidates(table, partial(_discount, table, tried[~np.isnan(tried[:, 0])]))
         for grasp, place, turn in candidates.grasps(table):
-            tried[0] = *points[place], candidates.angles[turn]
+            tried[0] = *table.points(candidates.places[place]), candidates.angles[turn]
             return grasp.action(self._lens)
         return _NOWHERE
+
+
+def _discount(table: TableMap, tried: Array, candidates: Candidates) -> Candidates:
+    """Lowers the qualities around each grasp that was tried on something that is still there."""
+    points, qualities = table.points(candidates.places), candidates.qualities.copy()
+    for x, y, height, angle in tried:
+        if abs(table.height_at(table.place_of((x, y))) - height) < _SAME_HEIGHT:
+            here = np.hypot(*(points[:, :2] - (x, y)).T) < _SAME_PLACE
+            turns = np.abs((candidates.angles - angle + MOST_ANGLE) % (2 * MOST_ANGLE) - MOST_ANGLE)
+            qualities[here] *= np.where(turns < _SAME_ANGLE, _REPEAT, _RETRY)
+    return candidates._replace(qualities=qualities)
 
 
 class DetectorPolicy(GraspPolicy):
@@ -82,8 +87,8 @@ class DetectorPolicy(GraspPolicy):
         """From a policy file."""
         return cls(env, Detector.load(path, stride))
 
-    def _candidates(self, table: TableMap) -> Candidates:
-        return self.detector.candidates(table, careful=True)
+    def _candidates(self, table: TableMap, discount: Discount) -> Candidates:
+        return self.detector.search(table, discount)
 
 
 class HighestPoint(GraspPolicy):
@@ -103,12 +108,13 @@ class HighestPoint(GraspPolicy):
         super().__init__(env)
         self._angle, self._depth, self._smoothing = angle, depth, smoothing
 
-    def _candidates(self, table: TableMap) -> Candidates:
+    def _candidates(self, table: TableMap, discount: Discount) -> Candidates:
         heights = np.asarray(cv2.GaussianBlur(table.heights, (0, 0), self._smoothing / CELL), float)
         cells = np.argwhere(graspable(table) & (heights >= cv2.dilate(heights, np.ones((3, 3), np.uint8))))
         cells = cells[spread_out(cells, heights[*cells.T])]
         tops = heights[*cells.T][:, None]
-        return Candidates(cells[:, ::-1].astype(float), np.array([self._angle]), tops, np.full_like(tops, self._depth))
+        places, angles = cells[:, ::-1].astype(float), np.array([self._angle])
+        return discount(Candidates(places, angles, tops, np.full_like(tops, self._depth)))
 
 
 def ablation_file(method: str) -> Path:

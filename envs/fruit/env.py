@@ -67,8 +67,8 @@ class FruitGraspEnv(TaskEnv[FruitScene]):
         self.lens = lens = spec.lens_for(image_size)
         self.action_space = spaces.Box(-1.0, 1.0, (4,), np.float32)
         self.observation_space = spaces.Dict(
-            image=spaces.Box(0, 255, (lens.height, lens.width, 3), np.uint8),
-            depth=spaces.Box(0.0, FARTHEST, (lens.height, lens.width), np.float32),
+            image=_image_space(255, (lens.height, lens.width, 3), np.uint8),
+            depth=_image_space(FARTHEST, (lens.height, lens.width), np.float32),
         )
 
     def step(self, action: np.ndarray) -> tuple[Observation, float, bool, bool, Info]:
@@ -140,6 +140,15 @@ class FruitGraspEnv(TaskEnv[FruitScene]):
         if failure:
             info["failure"] = failure
         return observation, float(not failure), clear, info
+
+
+def _image_space(high: float, shape: tuple[int, ...], dtype: type[np.uint8 | np.float32]) -> spaces.Box:
+    """A `Box` from 0 to `high` whose bounds are stored once. Four copies of a large image were most of `make`."""
+    box = spaces.Box(0, high, (1,), dtype)
+    for name in ("low", "high", "bounded_below", "bounded_above"):
+        setattr(box, name, np.broadcast_to(getattr(box, name), shape))
+    spaces.Space.__init__(box, shape, dtype)
+    return box
 
 
 def _stock(kinds: Sequence[str] | None, objects: "Objects | None") -> tuple[str | Fruit, ...]:

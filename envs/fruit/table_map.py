@@ -144,6 +144,11 @@ class TableMap:
         level = (np.asarray(places, float) - self._cells_from_table[:2, 3]) * (CELL, -CELL)
         return np.concatenate([level, self.height_at(places)[..., None]], axis=-1)
 
+    def place_of(self, level: ArrayLike) -> Array:
+        """The place over a point (x, y) of the table's frame."""
+        place: Array = np.asarray(level, float) / (CELL, -CELL) + self._cells_from_table[:2, 3]
+        return place
+
     def pixels(self, points: Array) -> Array:
         """Where the image shows points (... × 3) of the table's frame."""
         camera_from_table = invert(self.table_from_camera)
@@ -171,8 +176,8 @@ class TableMap:
         pixels, points = self._readings_around(pixel)
         height = points[np.abs(pixels - pixel).sum(axis=1).argmin(), 2] if len(points) else 0.0
         rays = self._rays(pixel + np.outer((0.0, 1.0), (math.cos(angle), math.sin(angle))))
-        start, end = (eye + rays * (height - eye[2]) / rays[:, 2:])[:, :2] / (CELL, -CELL)
-        return start + self._cells_from_table[:2, 3], math.atan2(*(end - start)[::-1])
+        start, end = self.place_of((eye + rays * (height - eye[2]) / rays[:, 2:])[:, :2])
+        return start, math.atan2(*(end - start)[::-1])
 
     def _rays(self, pixels: Array) -> Array:
         """In the table's frame, to the points 1 m along the camera's axis that pixels (n × 2) show."""

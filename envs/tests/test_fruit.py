@@ -48,6 +48,20 @@ def outcome(env, **how):
     return env.attempt(aimed(env, **how))
 
 
+def test_a_table_can_hold_one_kind_alone():
+    with gym.make("FruitGrasp-v0", image_size=24) as env:
+        tables = [set(env.reset(seed=seed, options={"alike": True})[1]["kinds"]) for seed in range(4)]
+    assert all(len(kinds) == 1 for kinds in tables) and len(set.union(*tables)) > 1
+
+
+def test_the_image_spaces_are_plain_boxes():
+    space = gym.make("FruitGrasp-v0", image_size=24).observation_space
+    plain = {"image": gym.spaces.Box(0, 255, (24, 32, 3), np.uint8), "depth": gym.spaces.Box(0.0, 3.0, (24, 32))}
+    for key, box in plain.items():
+        box.seed(0), space[key].seed(0)
+        assert space[key] == box and np.array_equal(space[key].sample(), box.sample())
+
+
 @pytest.mark.parametrize("kind", FRUITS)
 def test_a_deep_grasp_in_the_middle_delivers_and_a_shallow_one_does_not(kind):
     env = table_of(kind, seed=1)
