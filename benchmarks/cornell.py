@@ -19,7 +19,7 @@ from twincell.agents.fruit.patches import BARE, HEIGHT_UNIT, ROTATIONS, STEP
 from twincell.agents.progress import track
 from twincell.agents.run import Run
 from twincell.agents.shards import Trials
-from twincell.benchmarks.command import run_command
+from twincell.benchmarks.command import run_script
 from twincell.benchmarks.report import Table
 from twincell.encoders import storage
 from twincell.encoders.storage import Arrays
@@ -137,6 +137,4 @@ def main(
 
 
 if __name__ == "__main__":
-    app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-    app.command()(main)
-    run_command(app)
+    run_script(main)

@@ -2,43 +2,36 @@
 
 import itertools
 import sys
-import tempfile
-from collections import Counter
 from collections.abc import Generator
 from contextlib import closing
-from pathlib import Path
 from typing import Annotated, NamedTuple
 
 import gymnasium as gym
 import typer
 
 from twincell.agents import load_policy
+from twincell.benchmarks import verdicts
+from twincell.benchmarks.command import run_script
 from twincell.envs import CellFault
-from twincell.envs.fruit.env import DELIVERED
 from twincell.envs.registration import FRUIT_GRASP
 from twincell.real_robot import load_cell
-from twincell.real_robot.virtual.launch import virtual_cell
+from twincell.real_robot.virtual.launch import temporary_cell
 from twincell.real_robot.virtual.layout import Layout
 
-_FAULT = "fault"
 _PER_CELL = 3  # tables, after which a new cell has its camera elsewhere
 
 
 class Outcome(NamedTuple):
-    """An attempt's outcome as sensed, and how many fruit truly landed in the bin."""
+    """An attempt's failure as sensed, and how many fruit truly landed in the bin."""
 
-    sensed: str
+    sensed: str | None
     binned: int
 
 
 def attempts_on(seed: int, policy_name: str | None = None) -> Generator[Outcome, None, None]:
     """Clears some tables on a new virtual cell. A fault fails its attempt, and ends the cell."""
     layout = Layout(env=FRUIT_GRASP, seed=seed)
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        virtual_cell(path := Path(folder, "cell.toml"), layout) as desk,
-        gym.make(FRUIT_GRASP, cell=load_cell(path)) as env,
-    ):
+    with temporary_cell(layout) as (path, desk), gym.make(FRUIT_GRASP, cell=load_cell(path)) as env:
         policy = load_policy(env, policy_name)
         try:
             for table in range(_PER_CELL):
@@ -48,10 +41,10 @@ def attempts_on(seed: int, policy_name: str | None = None) -> Generator[Outcome,
                     before = desk.truth()["binned"]
                     observation, _, terminated, truncated, info = env.step(action)
                     done = terminated or truncated
-                    yield Outcome(info["outcome"], desk.truth()["binned"] - before)
+                    yield Outcome(info.get("failure"), desk.truth()["binned"] - before)
         except CellFault as fault:
             print(f"The cell stopped: {fault}", file=sys.stderr)
-            yield Outcome(_FAULT, 0)
+            yield Outcome(verdicts.FAULT, 0)
 
 
 def main(
@@ -67,13 +60,8 @@ def main(
             for outcome in itertools.islice(played, attempts - len(outcomes)):
                 outcomes.append(outcome)
                 print(f"{len(outcomes)}: {outcome}", file=sys.stderr, flush=True)
-    judged = Counter((each.sensed == DELIVERED, each.binned == 1) for each in outcomes if each.sensed != _FAULT)
-    print(f"{judged[True, True]} of {attempts} attempts succeeded, both as sensed and in truth")
-    print(f"{attempts - judged.total()} ended in a fault")
-    print(f"of {judged[True, True] + judged[False, True]} true successes, {judged[True, True]} were sensed as such")
-    print(f"of {judged[False, False] + judged[True, False]} true failures, {judged[False, False]} were sensed as such")
-    print(f"failures as sensed: {dict(Counter(each.sensed for each in outcomes if each.sensed != DELIVERED))}")
+    print(verdicts.report([(each.sensed, each.binned == 1) for each in outcomes], "attempts"))
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    run_script(main)

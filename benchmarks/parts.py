@@ -13,7 +13,7 @@ from rich.console import Console
 
 from twincell.agents import detection, evaluation, tasks
 from twincell.agents.progress import track
-from twincell.benchmarks.command import run_command
+from twincell.benchmarks.command import run_script
 from twincell.benchmarks.parts_scenes import THINGS, random_thing, shoot
 from twincell.benchmarks.report import Table
 from twincell.envs import checks
@@ -100,6 +100,4 @@ def parts(
 
 
 if __name__ == "__main__":
-    app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-    app.command()(parts)
-    run_command(app)
+    run_script(parts)

@@ -34,8 +34,8 @@ def sections(results: Results) -> list[Section]:
                 _headline(results),
                 "On one core, with images and resets. The peers simulate whole arms in other scenes. They are "
                 "gymnasium-robotics' AdroitHandHammer and FetchPush, panda-gym's PandaPush and PyBullet's "
-                "KukaDiverseObjectEnv, without shadows, reflections, multisampling or sky. The fruit env draws its table "
-                "once an episode, so a frame is also timed with everything redrawn.",
+                "KukaDiverseObjectEnv, without shadows, reflections, multisampling or sky. The fruit env draws its "
+                "table once an episode, so a frame is also timed with everything redrawn.",
                 Table(("Peer", "A CPU second"), peers),
             ],
         ),

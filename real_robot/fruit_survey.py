@@ -7,7 +7,7 @@ from twincell.envs.devices import Frame
 from twincell.envs.fruit.scene import Area
 from twincell.envs.fruit.spec import TALLEST, Grasp
 from twincell.envs.fruit.table_map import CELL, RAISED, TableMap
-from twincell.envs.geometry import Intrinsics, Pose, invert
+from twincell.envs.geometry import Intrinsics, Pose, invert, moved
 from twincell.envs.table import NoTable
 
 _STEEPEST = 0.9  # slope of a fruit's top. Its rim is steeper, which parts it from a fruit that it touches
@@ -35,7 +35,7 @@ class Survey:
     def __init__(self, frame: Frame, lens: Intrinsics, base_from_camera: Pose, area: Area) -> None:
         v, u = np.indices(frame.depth.shape)
         rays = np.dstack([(u - lens.cx) / lens.fx, (v - lens.cy) / lens.fy, np.ones(u.shape)])
-        points = (rays * frame.depth[..., None]) @ base_from_camera[:3, :3].T + base_from_camera[:3, 3]
+        points = moved(rays * frame.depth[..., None], base_from_camera)
         inside = area.contains(points) & (frame.depth > 0)
         self.frame = Frame(frame.color, frame.depth * inside)
         if (frame.depth[inside & (points[..., 2] > area.table + TALLEST)] ** 2).sum() / lens.fx / lens.fy > _MOST_TALL:
@@ -68,7 +68,7 @@ class Survey:
     def _check(self, base_from_table: Pose, area: Area) -> None:
         table, lens = self._table, self._table.lens
         points = table.points(np.argwhere(np.ones(table.heights.shape))[:, ::-1]) * (1, 1, 0)
-        in_base, pixels = points @ base_from_table[:3, :3].T + base_from_table[:3, 3], table.pixels(points)
+        in_base, pixels = moved(points, base_from_table), table.pixels(points)
         # Along any border a cell may have no points.
         inner = area._replace(
             low=(area.low[0] + 0.03, area.low[1] + 0.03), high=(area.high[0] - 0.03, area.high[1] - 0.03)

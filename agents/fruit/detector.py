@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple, Self
 
 import cv2
@@ -11,8 +10,7 @@ import numpy as np
 from twincell.agents.fruit import patches
 from twincell.agents.fruit.network import GraspNet
 from twincell.agents.fruit.patches import ANGLES, PATCH, STEP
-from twincell.agents.run import POLICY_FILE
-from twincell.agents.shipped import shipped_file
+from twincell.agents.shipped import policy_file, shipped_file
 from twincell.encoders.threads import one_thread
 from twincell.envs import checks
 from twincell.envs.devices import Image
@@ -106,8 +104,7 @@ class Detector:
     @classmethod
     def load(cls, source: str | os.PathLike[str] | None = None, stride: int | None = None) -> Self:
         """From a run folder or a policy file; by default the shipped weights."""
-        path = shipped_file(FRUIT_GRASP) if source is None else Path(source)
-        return cls(GraspNet.load(path / POLICY_FILE if path.is_dir() else path), stride)
+        return cls(GraspNet.load(shipped_file(FRUIT_GRASP) if source is None else policy_file(source)), stride)
 
     def detect(
         self, color: Image | None, depth: np.ndarray, lens: Intrinsics, allowed: np.ndarray | None = None

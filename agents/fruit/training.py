@@ -15,7 +15,8 @@ from twincell.agents.fruit.backbones import TwoStreamVgg
 from twincell.agents.fruit.fitting import Fitting, fit
 from twincell.agents.fruit.network import KIND, GraspNet
 from twincell.agents.fruit.trials import play_trials
-from twincell.agents.run import POLICY_FILE, Row, Run
+from twincell.agents.rounds import rounds
+from twincell.agents.run import Run
 from twincell.agents.shipped import shipped_file
 from twincell.encoders import storage
 from twincell.encoders.device import fitting_on
@@ -77,37 +78,25 @@ ON_A_ROBOT |= {"trials": 200, "shard": 10}
 @one_thread()
 def train(run: Run, env: gym.Env[Any, Any], recipe: Recipe, seed: int, workers: int | None) -> None:
     """Leaves each round's shards and weights, the newest policy and `metrics.csv` in the run folder."""
-    policy: Path | None = shipped_file(FRUIT_GRASP) if recipe.from_shipped else None
-    rows: list[Row] = []
-    rounds = 1 if recipe.data or recipe.labels else recipe.rounds
-    folders = [run.folder / f"round-{number:02d}" for number in range(1, rounds + 1)]
-    for number, folder in enumerate(folders, 1):
-        weights = folder / "weights.safetensors"
-        if not weights.exists():
-            network = GraspNet.load(policy) if policy else _untrained(recipe, seed)
-            seconds, sources = 0.0, folders[:number]
-            if recipe.data:
-                sources = shards.folders_under(recipe.data, FRUIT_GRASP)
-            elif recipe.labels:
-                marked = labels.read_labels(recipe.labels)
-                storage.save(folder / "shard-000000.safetensors", "shard", marked, {"env": FRUIT_GRASP})
-            else:
-                collection = shards.Collection(play_trials, recipe.trials, (seed, number), policy, recipe.shard)
-                seconds = shards.collect(run, folder, env, collection, workers, f"Round {number}: trials")
-            start, marks = time.process_time(), shards.Trials(sources)
-            how = recipe if number == rounds else recipe.model_copy(update={"epochs": recipe.early_epochs})
-            with fitting_on(run.device, network):
-                fit(network, marks, how, np.random.default_rng([seed, number]), run, f"Round {number}: fitting")
-                if number == rounds and recipe.centring_epochs and recipe.stages == 2 and not recipe.labels:
-                    centre(network, marks, recipe, seed, run)
-            costs = {"collect_seconds": seconds, "fit_seconds": time.process_time() - start}
-            rows.append({"round": number, "marks": len(marks), **costs})
-            described = recipe.model_dump(mode="json", exclude={"data", "labels"})
-            network.save(weights, {"seed": seed, "recipe": described, "metrics": rows})
-        stored = storage.load(weights, KIND)
-        policy, rows = weights, stored.description["metrics"]
-        storage.save(run.folder / POLICY_FILE, KIND, *stored)
-        run.record("metrics", rows)
+    count = 1 if recipe.data or recipe.labels else recipe.rounds
+    for stage in rounds(run, KIND, count, shipped_file(FRUIT_GRASP) if recipe.from_shipped else None):
+        network, last = GraspNet.load(stage.policy) if stage.policy else _untrained(recipe, seed), stage.number == count
+        if recipe.labels:
+            marked = labels.read_labels(recipe.labels)
+            storage.save(stage.folder / "shard-000000.safetensors", "shard", marked, {"env": FRUIT_GRASP})
+            marks, seconds = shards.Trials([stage.folder]), 0.0
+        else:
+            marks, seconds = stage.gather(env, play_trials, recipe, seed, workers)
+        start, rng = time.process_time(), np.random.default_rng([seed, stage.number])
+        how = recipe if last else recipe.model_copy(update={"epochs": recipe.early_epochs})
+        with fitting_on(run.device, network):
+            fit(network, marks, how, rng, run, f"Round {stage.number}: fitting")
+            if last and recipe.centring_epochs and recipe.stages == 2 and not recipe.labels:
+                centre(network, marks, recipe, seed, run)
+        costs = {"collect_seconds": seconds, "fit_seconds": time.process_time() - start}
+        rows = [*stage.rows, {"round": stage.number, "marks": len(marks), **costs}]
+        described = recipe.model_dump(mode="json", exclude={"data", "labels"})
+        network.save(stage.weights, {"seed": seed, "recipe": described, "metrics": rows})
 
 
 def centre(network: GraspNet, marks: shards.Trials, recipe: Recipe, seed: int, run: Run) -> None:

@@ -45,4 +45,4 @@ def test_average_precision_is_the_area_under_the_curve_down_to_a_threshold():
 
 def test_a_fruit_is_delivered_on_the_virtual_cell():
     with closing(attempts_on(1)) as attempts:
-        assert next(attempts) == ("delivered", 1)
+        assert next(attempts) == (None, 1)

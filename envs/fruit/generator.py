@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from twincell.envs.fruit.produce import Fruit
 from twincell.envs.fruit.spec import ODDMENT, PEEL
-from twincell.envs.geometry import Array, Pose, make_pose
+from twincell.envs.geometry import Array, Pose, make_pose, moved
 from twincell.envs.render.mesh import Mesh, merge
 from twincell.envs.sim.world import PADDING
 
@@ -32,7 +32,7 @@ class _Tube(NamedTuple):
     hulls: list[Array]
 
     def placed(self, pose: Pose) -> "_Tube":
-        return _Tube(self.mesh.placed(pose), [hull @ pose[:3, :3].T + pose[:3, 3] for hull in self.hulls])
+        return _Tube(self.mesh.placed(pose), [moved(hull, pose) for hull in self.hulls])
 
 
 def random_fruit(rng: Rng, kind: str) -> Fruit:

@@ -19,7 +19,7 @@ from twincell.envs.fruit.produce import Fruit
 from twincell.envs.fruit.scene import Area, Mix
 from twincell.envs.fruit.spec import Grasp
 from twincell.envs.fruit.spread import Spread
-from twincell.envs.geometry import Intrinsics, Pose, displacement, invert, make_pose, pointing_down
+from twincell.envs.geometry import Intrinsics, Pose, displacement, invert, make_pose, moved, pointing_down
 from twincell.envs.kinematics import UR5
 from twincell.envs.sim import soft_hand
 from twincell.envs.sim.arm import SimForceSensor
@@ -202,8 +202,7 @@ class SimFruitScene:
         grasp, poses = self._aimed_at
         camera_from_base, gaps = invert(self.camera.pose), {}
         for body, pose in poses.items():
-            view = camera_from_base @ pose
-            pixels = self._lens.project(self.spread.fruit[body].points @ view[:3, :3].T + view[:3, 3])
+            pixels = self._lens.project(moved(self.spread.fruit[body].points, camera_from_base @ pose))
             gaps[body] = ((pixels - grasp[:2]) ** 2).sum(axis=1).min()
         return {"kind": self.spread.fruit[min(gaps, key=gaps.__getitem__)].kind, "peak_force": self.peak_force}
 

@@ -8,7 +8,7 @@ import numpy as np
 from twincell.envs.control import RATE
 from twincell.envs.errors import InputError
 from twincell.envs.fruit.produce import Fruit
-from twincell.envs.geometry import Array, Pose, make_pose
+from twincell.envs.geometry import Array, Pose, make_pose, moved
 from twincell.envs.sim.bullet import pybullet
 from twincell.envs.sim.world import World, pose_to_bullet
 
@@ -51,9 +51,7 @@ class Spread:
 
     def points(self, body: int) -> Array:
         """Points (n × 3, base frame) all over a fruit."""
-        pose = self.pose(body)
-        points: Array = self.fruit[body].points @ pose[:3, :3].T + pose[:3, 3]
-        return points
+        return moved(self.fruit[body].points, self.pose(body))
 
     def within(self, point: Array, distance: float) -> list[int]:
         """The fruit that may come within a level distance (m) of a point."""

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from twincell.envs.devices import Frame, Image
 from twincell.envs.fruit.spec import CAMERA_HEIGHT, MOST_DEPTH, Grasp, fold
-from twincell.envs.geometry import D435, Array, Intrinsics, Pose, invert
+from twincell.envs.geometry import D435, Array, Intrinsics, Pose, invert, moved
 from twincell.envs.jit import jit
 from twincell.envs.table import fit_table
 
@@ -151,8 +151,7 @@ class TableMap:
 
     def pixels(self, points: Array) -> Array:
         """Where the image shows points (... × 3) of the table's frame."""
-        camera_from_table = invert(self.table_from_camera)
-        return self.lens.project(points @ camera_from_table[:3, :3].T + camera_from_table[:3, 3])
+        return self.lens.project(moved(points, invert(self.table_from_camera)))
 
     def grasp(self, place: ArrayLike, angle: float, depth: float, quality: float = 1.0) -> Grasp | None:
         """The grasp at the pixel with a reading that lies nearest to a place; None if there is none within 15 mm.
