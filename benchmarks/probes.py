@@ -4,7 +4,6 @@ import json
 import multiprocessing
 import os
 import pickle
-import resource
 import subprocess
 import sys
 import tempfile
@@ -41,6 +40,8 @@ def apart(probe: Callable[[], Any]) -> tuple[Any, int]:
 
 def peak_bytes() -> int:
     """The most memory that this process, or any child that has ended, has held."""
+    import resource  # here, as Windows has none and every suite imports this module
+
     peaks = [resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
     return max(peaks) * (1 if sys.platform == "darwin" else 1024)
 
