@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, Strict, StrictBool, model_validator
 
 from twincell.envs import kinematics
+from twincell.envs.connector.spec import DEPTHS
 from twincell.envs.control import Limits
 from twincell.envs.errors import InputError
 from twincell.envs.geometry import Pose, from_vector
@@ -162,7 +163,7 @@ class WorkspaceSettings(Section):
 
 class ConnectorSettings(Section):
     seated: tuple[Place, Place, Place, Angle, Angle, Angle] | None = None
-    depth: Annotated[Number, _between(0.003, 0.02, "metres")] | None = None
+    depth: Annotated[Number, _between(*DEPTHS, "metres")] | None = None
     crop: tuple[Whole, Whole, Whole] = (224, 144, 192)
     insertion_force: Annotated[Number, _between(5, 100, "newtons")] = 15.0
     extraction_force: Annotated[Number, _between(5, 100, "newtons")] = 25.0

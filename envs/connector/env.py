@@ -92,7 +92,8 @@ class ConnectorSearchEnv(TaskEnv[ConnectorScene]):
     ) -> None:
         super().__init__(render_mode, split, cell, randomize)
         checks.choice("yaw", yaw, [True, False])
-        self._cell = cell or SimulatedCell(randomize=randomize, physics=physics)
+        simulated = SimulatedCell(randomize=randomize, physics=physics)  # checks `physics`, even beside a `cell`
+        self._cell = cell or simulated
         self._image_size = size = checks.whole_number("image_size", image_size, 16, 1024)
         fixed = random_settings(connector)
         self.is_random, self._fixed, self.yaw = fixed is not None, fixed or {}, yaw

@@ -102,6 +102,7 @@ def test_contact_agrees_with_pybullets_boxes():
     assert (resting < np.repeat([0.1, 0.008], 3)).all() and (sliding[:3] < 0.1).all()
 
 
-def test_unknown_physics_is_named():
+@pytest.mark.parametrize("cell", [None, SimulatedCell()])
+def test_unknown_physics_is_named(cell):
     with pytest.raises(InputError, match=r"physics.*'pybullet'.*'mujoco'"):
-        make(physics="mujoco")
+        make(physics="mujoco", cell=cell)

@@ -21,7 +21,7 @@ from twincell.real_robot.station import Station
 
 _GRIP = Chore("grip", "Put the plug in its socket, guide the open fingers around it, and take your hands away.")
 _SEAT = Chore("seat", "Guide the plug all the way into its socket, and let go.")
-_FACE = Chore("face", "Guide the plug out, rest its tip flat on the socket's face just beside the hole, and let go.")
+_FACE = Chore("face", "Guide the plug out, rest its tip flat on the socket's face about 5 mm off the hole, and let go.")
 _PLACES = (
     Chore("table", "Touch the table with the plug's tip."),
     Chore("first_corner", "Guide the tip to a corner of the workspace, at any height."),
@@ -29,7 +29,7 @@ _PLACES = (
 )
 _FACE_TRIES = 3
 _FACE_TILT = math.radians(3)  # on one edge, this lifts the middle of the largest plug by under a millimetre
-_BESIDE = 0.04  # m from the hole
+_BESIDE = 0.0025, 0.04  # m from the hole. Any nearer, and the plug could still be in it
 _VIEW = 0.056  # m across the policy's view at the plug, as in simulation
 
 
@@ -101,8 +101,8 @@ def _measure_depth(station: Station, seated: Pose, say: Callable[[str], None]) -
         depth, tilt = round(-float(place[2, 3]), 4), math.acos(min(1.0, place[2, 2]))
         if tilt > _FACE_TILT:
             say(f"The plug leans by {math.degrees(tilt):.0f}°; it must point as it does in its socket.")
-        elif math.hypot(*place[:2, 3]) > _BESIDE:
-            say(f"The plug is over {_BESIDE * 1000:g} mm from its hole.")
+        elif not _BESIDE[0] <= math.hypot(*place[:2, 3]) <= _BESIDE[1]:
+            say(f"The plug must be {_BESIDE[0] * 1000:g} to {_BESIDE[1] * 1000:g} mm aside from its hole.")
         elif not DEPTHS[0] <= depth <= DEPTHS[1]:
             say(f"The plug is {depth:g} m above its seat, and a depth must be from {DEPTHS[0]} to {DEPTHS[1]} m.")
         else:

@@ -13,7 +13,12 @@ from twincell.real_robot.commissioning.teach import _measure_depth
 
 SEATED = make_pose((0.1, -0.5, 0.05), (2.9, 0.6, 0.3))  # a socket that does not point straight down
 ON_FACE = make_pose((0.004, -0.002, -0.0125), (0.0, 0.0, 0.4))
-SLIPS = [make_pose((0, 0, -0.012), (0.1, 0, 0)), make_pose((0.1, 0, -0.012)), make_pose()]
+SLIPS = [
+    (make_pose((0.004, 0, -0.012), (0.1, 0, 0)), "leans by 6°"),
+    (make_pose((0.1, 0, -0.012)), "from its hole"),
+    (make_pose((0.001, 0.001, -0.004)), "from its hole"),  # lifted part of the way out
+    (make_pose((0.004, 0, -0.03)), "above its seat"),
+]
 
 
 def taught(places):
@@ -22,16 +27,14 @@ def taught(places):
     return _measure_depth(SimpleNamespace(send_in=lambda chore: None, controller=controller), SEATED, said.append), said
 
 
-@pytest.mark.parametrize(
-    ("slip", "cause"), list(zip(SLIPS, ["leans by 6°", "from its hole", "above its seat"], strict=True))
-)
+@pytest.mark.parametrize(("slip", "cause"), SLIPS)
 def test_a_plug_that_is_not_on_the_face_is_asked_for_again(slip, cause):
     depth, (said,) = taught([slip, ON_FACE])
     assert depth == 0.0125 and cause in said
 
 
 def test_no_depth_comes_of_three_slips():
-    assert taught(SLIPS)[0] is None
+    assert taught([slip for slip, _ in SLIPS[:3]])[0] is None
 
 
 @pytest.mark.parametrize(
