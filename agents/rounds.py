@@ -63,7 +63,7 @@ class Round(NamedTuple):
 
 
 def rounds(run: Run, kind: str, count: int, policy: Path | None) -> Iterator[Round]:
-    """Yields each unfinished round, and after each round makes its weights the run's policy.
+    """Yields each unfinished round, and makes the weights of the last finished one the run's policy.
 
     Args:
         run: Its folder gets `round-NN`, the policy and `metrics.csv`.
@@ -78,5 +78,7 @@ def rounds(run: Run, kind: str, count: int, policy: Path | None) -> Iterator[Rou
             yield stage
         stored = storage.load(stage.weights, kind)
         policy, rows = stage.weights, stored.description["metrics"]
-        storage.save(run.folder / POLICY_FILE, kind, *stored)
-        run.record("metrics", rows)
+        # A resume that is cut short must not leave an early round's policy in place of a later one's.
+        if not any(stage._replace(number=later).weights.exists() for later in range(number + 1, count + 1)):
+            storage.save(run.folder / POLICY_FILE, kind, *stored)
+            run.record("metrics", rows)
