@@ -27,10 +27,36 @@ _LAY_OUT = {
 }
 _TRIES = 5  # layouts that may be refused in a row
 _TRAVEL_SPEED, _CARRYING_SPEED, _RISE_SPEED = 0.25, 0.15, 0.07  # m/s
-_PARK_HEIGHT = 0.22  # m: above the tallest target
+PARK_HEIGHT = 0.22  # m: above the tallest target
 _LONGEST_FALL = 0.1  # m between the fingertips and their place when the lowest end of a drooped tool meets the table
 _HEADROOM, _HOVER = 0.05, 0.012  # m above the tallest thing: in travel, and where the guarded lowering begins
 _LONGEST_TURN = math.radians(170)  # in one move, which always takes the short way round
+
+
+def places_of(settings: Settings) -> tuple[Pose, float, Pose]:
+    """`base_from_map`, the map's x at the table's edge, and the parked pose.
+
+    Raises:
+        InputError: `[tools]` is missing, or the arm could not wait where it says.
+    """
+    if settings.tools is None or settings.workspace is None:
+        raise InputError("the cell file has no [tools] table; run `twincell cell teach --tools`")
+    (x, y, yaw), name = settings.tools.area, f"tools.park, {list(settings.tools.park)},"
+    base_from_map = frame_at(np.array([x, y, settings.workspace.table, yaw]))
+    park = gripper_at(np.array([*settings.tools.park, yaw]))
+    reached = settings.arm.kinematics.reaches(park @ invert(settings.tool.flange_from_tool))
+    if not (reached and stays_inside(settings.control_limits(), park, park, np.zeros((0, 3)))):
+        raise InputError(
+            f"{name} must lie within reach and in the [workspace], {spec.GRIPPER_RADIUS} m from its sides to leave "
+            "room for the gripper"
+        )
+    along, across, height, _ = place_of(invert(base_from_map) @ park)
+    if height < PARK_HEIGHT or along > 0 or max(-along, abs(across)) < spec.MAP_SPAN / 2:
+        raise InputError(
+            f"{name} must be at least {PARK_HEIGHT} m above the table, outside the tool area, and on the side of it "
+            "away from the target"
+        )
+    return base_from_map, settings.tools.edge, park
 
 
 class RealToolScene(RealScene):
@@ -54,23 +80,8 @@ class RealToolScene(RealScene):
         super().__init__(settings)
 
     def _prepare(self, settings: Settings) -> None:
-        if settings.tools is None or settings.workspace is None:
-            raise InputError("the cell file has no [tools] table; run `twincell cell teach --tools`")
-        (x, y, yaw), self.edge = settings.tools.area, settings.tools.edge
-        self.base_from_map = frame_at(np.array([x, y, settings.workspace.table, yaw]))
+        self.base_from_map, self.edge, self._park = places_of(settings)
         self._map_from_camera = invert(self.base_from_map) @ settings.camera.base_from_camera(np.eye(4))
-        self._park = gripper_at(np.array([*settings.tools.park, yaw]))
-        if not (stays_inside(self.limits, self._park, self._park, np.zeros((0, 3))) and self.reaches(self._park)):
-            raise InputError(
-                f"tools.park, {list(settings.tools.park)}, must lie within reach and in the [workspace], "
-                f"{spec.GRIPPER_RADIUS} m from its sides to leave room for the gripper"
-            )
-        along, across, height, _ = place_of(invert(self.base_from_map) @ self._park)
-        if height < _PARK_HEIGHT or along > 0 or max(-along, abs(across)) < spec.MAP_SPAN / 2:
-            raise InputError(
-                f"tools.park, {list(settings.tools.park)}, must be at least {_PARK_HEIGHT} m above the table, outside "
-                "the tool area, and on the side of it away from the target"
-            )
 
     def arrange(self, rng: np.random.Generator) -> Arrangement:
         self.put_away()

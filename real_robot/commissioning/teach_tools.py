@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable
 from pathlib import Path
 
-from twincell.envs.errors import GripperFault
-from twincell.envs.tools.spec import GRIP_FORCE
+from twincell.envs.errors import GripperFault, InputError
+from twincell.envs.tools.spec import GRIP_FORCE, GRIPPER_RADIUS, MAP_SPAN
 from twincell.real_robot.cell import load_cell, update_cell
 from twincell.real_robot.commissioning import guiding
 from twincell.real_robot.operators import Chore
-from twincell.real_robot.tools import RealToolScene
+from twincell.real_robot.tools import PARK_HEIGHT, RealToolScene, places_of
 
 _AREA = (
     Chore("area", "Point the gripper straight down, and touch the table in the middle of where tools will be laid."),
@@ -23,7 +23,12 @@ _BOUNDS = (
     ),
     Chore("side +z", "Guide the fingertips as high as they may go."),
 )
-_PARK = Chore("park", "Guide the gripper to where it will wait: up high, beside the tool area and away from the edge.")
+_PARK = Chore(
+    "park",
+    f"Guide the gripper to where it will wait: over {100 * PARK_HEIGHT:.0f} cm up, {100 * GRIPPER_RADIUS:.0f} cm "
+    f"inside those sides, and outside the tool area, which reaches {50 * MAP_SPAN:.0f} cm each way from its middle, "
+    "on the half away from the edge.",
+)
 
 
 def teach_tools(path: Path, say: Callable[[str], None]) -> None:
@@ -47,4 +52,8 @@ def teach_tools(path: Path, say: Callable[[str], None]) -> None:
     x, y, _ = edge - middle
     area = [*middle[:2].tolist(), round(math.atan2(y, x), 4)]
     update_cell(path, {"tools": {"area": area, "edge": round(math.hypot(x, y), 4), "park": park.tolist()}})
+    try:
+        places_of(load_cell(path))
+    except InputError as error:
+        raise InputError(f"{error}; correct it in {path}, where the rest is saved, or teach again") from None
     say(f"Wrote [tools] to {path}.")

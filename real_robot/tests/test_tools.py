@@ -1,6 +1,8 @@
 """The tool tasks' real scene: what the camera makes of a layout, and what the cell file must hold."""
 
 import tomllib
+from contextlib import nullcontext
+from unittest.mock import MagicMock
 
 import gymnasium as gym
 import numpy as np
@@ -14,6 +16,7 @@ from twincell.envs.geometry import D435, invert
 from twincell.envs.tools.simulation import BASE_FROM_MAP
 from twincell.real_robot import Cell, load_cell
 from twincell.real_robot.cell import edited
+from twincell.real_robot.commissioning import guiding
 from twincell.real_robot.tool_targets import FINDERS, NotFound, View
 from twincell.real_robot.virtual.launch import temporary_cell
 from twincell.real_robot.virtual.layout import Layout
@@ -127,3 +130,16 @@ def test_a_taught_cell_has_the_true_area_and_finds_its_target():
             assert env.reset()[0]["target"] == pytest.approx(desk.truth()["target"], abs=0.004)
     assert (taught.tools.edge, taught.tools.park) == (truth.tools.edge, truth.tools.park)
     assert (taught.workspace.table, taught.workspace.high) == (0, truth.workspace.high)
+
+
+def test_teaching_names_a_place_to_wait_that_the_task_would_refuse(filled_in, tmp_path, monkeypatch):
+    (path := tmp_path / "cell.toml").write_text(edited(filled_in, READY))
+    station = MagicMock(**{"gripper.state.return_value.holding": False})
+    # The area and the edge, the workspace's bounds, and a park that is too low.
+    points = iter([[(0, -0.5, 0), (-0.48, -0.5, 0)], [(-0.7, -0.8, 0.1), (0.6, -0.1, 0.4)], [(0.4, -0.2, 0.1)]])
+    monkeypatch.setattr(Cell, "connect", lambda cell: nullcontext(station))
+    monkeypatch.setattr(guiding, "visit", lambda *_: np.array(next(points), float))
+    monkeypatch.setattr(guiding, "check_sensor_axes", lambda station: None)
+    with pytest.raises(InputError, match=r"tools\.park.*0\.22 m above the table.*correct it in"):
+        CliRunner().invoke(app, ["teach", str(path), "--tools"], catch_exceptions=False)
+    assert load_cell(path).workspace.high == (0.6, -0.1, 0.4)
