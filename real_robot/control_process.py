@@ -18,7 +18,7 @@ import numpy as np
 
 from twincell.envs.control import RATE, Limits, Setpoint, tick
 from twincell.envs.controller import HISTORY, ControlLoop, Reading
-from twincell.envs.errors import CellFault, ForceFault, InputError
+from twincell.envs.errors import CellFault, InputError
 from twincell.envs.geometry import displacement, from_vector, invert, to_vector
 from twincell.real_robot import left_loaded
 from twincell.real_robot.drivers.force import BuiltinSensor, NetFTSensor
@@ -180,8 +180,7 @@ class ControlServer:
                     self._parent.send(error)
             if self._arm:
                 self._arm.stop()
-            loaded = self._loop and self._sensor and self._sensor.last_force() > left_loaded.LOAD
-            if loaded or isinstance(error, ForceFault):
+            if self._loop and self._sensor and left_loaded.may_be(self._sensor.last_force(), error):
                 left_loaded.note(self._settings.arm.address)
             if isinstance(self._sensor, NetFTSensor):
                 self._sensor.stream.close()

@@ -1,4 +1,4 @@
-"""Remembers, from one program to the next, that an arm was stopped with its tool under load.
+"""Remembers, from one program to the next, that an arm may have been stopped with its tool under load.
 
 Every start tares the force sensor. It would take that load for zero, and then allow the whole force limit on top of it.
 """
@@ -8,10 +8,18 @@ from pathlib import Path
 
 import platformdirs
 
-from twincell.envs.errors import InputError
+from twincell.envs.errors import EmergencyStop, ForceFault, InputError, ProtectiveStop, SensorFault
 from twincell.envs.files import write_file
 
-LOAD = 15.0  # N: above the weight of any part that was held at the last tare and has been put down since
+_LOAD = 15.0  # N: above the weight of any part that was held at the last tare and has been put down since
+
+
+def may_be(force: float, fault: object) -> bool:
+    """Whether a tool may be under load, from the last force that was read (N) and the fault, if any, that followed.
+
+    A failed sensor's last reading is stale, and a collision can stop the arm before its force has been read.
+    """
+    return force > _LOAD or isinstance(fault, ForceFault | SensorFault | ProtectiveStop | EmergencyStop)
 
 
 def note(address: str) -> None:

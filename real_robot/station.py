@@ -26,7 +26,9 @@ from twincell.real_robot.settings import Settings
 from twincell.real_robot.virtual.desk import Desk
 from twincell.real_robot.virtual.relay import Relay
 
-_FREE = Chore("free", "The arm last stopped with its tool under load. Guide it until it touches nothing, and let go.")
+_FREE = Chore(
+    "free", "The arm may have stopped with its tool under load. Guide it until it touches nothing, and let go."
+)
 
 
 def claim(settings: Settings) -> socket.socket:
@@ -66,7 +68,8 @@ class Station:
 
     The arm starts parked: no program runs on it. The first motion of the arm or the gripper asks the operator for a
     go-ahead, as does the first after each `send_in`. A fault in any device stops the arm, leaves the gripper as it is,
-    and is raised again by every later call. If the last program left the tool under load, the operator frees it first.
+    and is raised again by every later call. If the last program may have left the tool under load, the operator
+    frees it first.
 
     Attributes:
         controller: The arm and the force sensor.

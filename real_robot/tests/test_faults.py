@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from twincell.envs.control import RATE
+from twincell.real_robot import left_loaded
 from twincell.real_robot.virtual.drill import drill
 
 ENDINGS = {
@@ -21,6 +22,7 @@ ENDINGS = {
     "ctrl_c": (-signal.SIGINT, "KeyboardInterrupt"),
     "killed": (-signal.SIGKILL, ""),
 }
+MAY_LEAVE_A_LOAD = ("protective_stop", "emergency_stop", "silent_sensor", "saturated_sensor", "excess_force")
 SEEN_BY_THE_USERS_PROCESS = ("stalled_camera", "exception", "ctrl_c", "killed")
 
 
@@ -36,6 +38,7 @@ def assert_ends_safely(rig, name):
         # Counted in control periods, which a busy computer does not stretch.
         assert record["targets"] <= 0.15 * RATE
     assert truth["holding"] and not truth["program_running"]
+    assert left_loaded.is_noted(rig.desk.address) or name not in MAY_LEAVE_A_LOAD
     assert not [event for event in record["events"] if "unlock" in event or event == "program started"]
 
 
