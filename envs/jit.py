@@ -5,6 +5,7 @@ import pickle
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from numbers import Number
+from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any, Literal, TypeVar, cast
 
@@ -40,9 +41,21 @@ class _Cache(FunctionCache):
         digest = hashlib.sha256(b"".join(_ingredients(self._py_func, set()))).hexdigest()
         return super()._index_key(sig, codegen), digest  # type: ignore[no-untyped-call]
 
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)  # type: ignore[no-untyped-call]
+        except (OSError, EOFError, pickle.UnpicklingError):
+            with suppress(OSError):
+                self.flush()  # type: ignore[no-untyped-call]
+            return None
+
     def save_overload(self, sig: Any, data: Any) -> None:
         # A full disk must not end an episode.
-        with suppress(OSError):
+        with suppress(OSError, EOFError, pickle.UnpicklingError):
+            # Numba writes a new index first, and reuses the old code's file names. An interruption would join the two.
+            if not self._cache_file._load_index():  # type: ignore[no-untyped-call]
+                for stale in Path(self.cache_path).glob(f"{self._impl.filename_base}.*.nbc"):
+                    stale.unlink(missing_ok=True)
             super().save_overload(sig, data)  # type: ignore[no-untyped-call]
 
 

@@ -48,3 +48,23 @@ def test_a_read_only_or_full_disk_costs_only_time(call, monkeypatch, step):
 
     monkeypatch.setattr(f"{caching.__name__}.{step}", refuse)
     assert [call(1, 2), call(1, 2)] == [(21, False)] * 2
+
+
+def test_old_code_never_runs_after_a_failed_write(call, tmp_path, monkeypatch):
+    def refuse(*_):
+        raise OSError("no room")
+
+    call(1, 2)
+    (tmp_path / "caller.py").write_text(CALLER.replace("+", "-"))
+    with monkeypatch.context() as patch:
+        patch.setattr(caching.IndexDataCacheFile, "_save_data", refuse)
+        call(1, 2)
+    assert call(1, 2) == (19, False)
+
+
+@pytest.mark.parametrize(("pattern", "kept"), [("*.nbi", 0), ("*.nbc", 100)])
+def test_a_damaged_cache_is_rebuilt(call, tmp_path, pattern, kept):
+    call(1, 2)
+    for path in tmp_path.rglob(pattern):
+        path.write_bytes(path.read_bytes()[:kept])
+    assert [call(1, 2), call(1, 2)] == [(21, False), (21, True)]
