@@ -12,6 +12,7 @@ from twincell.envs.errors import InputError
 from twincell.envs.images.captures import Captures
 from twincell.envs.objects import cache
 from twincell.envs.objects.spec import specs_of
+from twincell.envs.task import kind_of
 
 Inputs = dict[str, str]  # by what a message calls each
 
@@ -44,7 +45,7 @@ def digests(given: Mapping[str, Any]) -> Inputs:
         )
     if cell := given.get("cell"):
         # A rehearsal's data must not pass for the robot's. All else in a cell file may be taught again.
-        found[_CELL] = "virtual" if getattr(cell, "virtual", None) else "physical"
+        found[_CELL] = kind_of(cell)
     return found
 
 

@@ -7,7 +7,7 @@ import re
 import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import asdict, is_dataclass, replace
+from dataclasses import fields, is_dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, SupportsFloat
@@ -17,7 +17,8 @@ import numpy as np
 from gymnasium.vector.utils import concatenate, create_empty_array
 
 from twincell.envs.errors import InputError
-from twincell.envs.files import locked, write_file
+from twincell.envs.files import check_format, locked, write_file
+from twincell.envs.task import kind_of
 
 try:
     import minari
@@ -27,12 +28,13 @@ try:
 except ImportError:
     raise InputError('Minari is not installed; run `pip install ".[minari]"` in the twincell folder') from None
 
+FORMAT = 1  # of what twincell adds to Minari's: its block in the metadata, and the masks among the infos
 _METADATA = "metadata.json"
 
 Info = dict[str, Any]
 
 
-class RecordEpisodes(gym.Wrapper[Any, Any, Any, Any]):
+class RecordEpisodes(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
     """Saves each episode as it ends. One that a fault, a reset or `close` cuts short is saved as truncated.
 
     Args:
@@ -42,6 +44,7 @@ class RecordEpisodes(gym.Wrapper[Any, Any, Any, Any]):
     """
 
     def __init__(self, env: gym.Env[Any, Any], folder: str | os.PathLike[str], policy: str | None = None) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self, folder=os.fspath(folder), policy=policy)
         super().__init__(env)
         self._folder, self._policy = Path(folder).expanduser(), policy
         self._dataset: _Dataset | None = None
@@ -162,6 +165,9 @@ def _index_for(folder: Path, env: gym.Env[Any, Any]) -> Info:
     name, spec = re.sub(r"[^-\w]", "_", folder.resolve().name), env.spec
     keywords = dict(spec.kwargs) if spec else {}
     cell = keywords.pop("cell", None)
+    kind = kind_of(cell) if spec else "unknown"
+    if cell is not None and kind == "simulated":
+        keywords["cell"] = {name: value for name, value in vars(cell).items() if isinstance(value, int | float | str)}
     keywords = _plain({key: value for key, value in keywords.items() if key != "render_mode"})
     index = {
         "dataset_id": name if re.search(r".-v\d+$", name) else f"{name}-v0",
@@ -174,14 +180,16 @@ def _index_for(folder: Path, env: gym.Env[Any, Any]) -> Info:
         "observation_space": minari.serialization.serialize_space(env.observation_space),
         "action_space": minari.serialization.serialize_space(env.action_space),
         "twincell": {
+            "format": FORMAT,
             "version": version("twincell"),
             "task": spec.id if spec else None,
             "keywords": keywords,
-            "cell": "simulated" if cell is None else "virtual" if getattr(cell, "virtual", None) else "physical",
+            "cell": kind,
         },
     }
-    if spec:
-        # Without the cell, so that `recover_environment` never moves a robot. A user's wrapper may have no JSON.
+    # Without a real cell, so that `recover_environment` never moves a robot. A simulated one, which JSON cannot make
+    # again, leaves no spec; nor may a user's wrapper.
+    if spec and "cell" not in keywords:
         with suppress(TypeError, ValueError):
             index["env_spec"] = replace(spec, kwargs=keywords).to_json()
     return index
@@ -191,7 +199,10 @@ def _read_index(path: Path, wanted: Info) -> Info:
     folder = path.parents[1]
     try:
         found: Info = json.loads(path.read_bytes())
+        check_format(path, found["twincell"]["format"], FORMAT)
         differing = [key for key in ("task", "keywords", "cell") if found["twincell"][key] != wanted["twincell"][key]]
+    except InputError:
+        raise
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{path} is damaged or is not twincell's recording; choose another folder") from None
     for key in differing:
@@ -219,7 +230,7 @@ def _columns(infos: Sequence[Info]) -> Info:
             kinds = {(value.shape, value.dtype.kind) if isinstance(value, np.ndarray) else None for value in values}
             if all(isinstance(value, str) for value in values):
                 blank = ""
-            elif all(isinstance(value, int | float | np.bool | np.number) for value in values):
+            elif all(np.isscalar(value) and np.asarray(value).dtype.kind in "biuf" for value in values):
                 values = list(np.array(values))
                 blank = values[0].dtype.type(0)
             elif len(kinds) == 1 and (kind := kinds.pop()) and kind[0] and all(kind[0]) and kind[1] in "biuf":
@@ -237,7 +248,7 @@ def _plain(value: Any) -> Any:
 
     def convert(other: Any) -> Any:
         if is_dataclass(type(other)):
-            return asdict(other)
+            return {each.name: getattr(other, each.name) for each in fields(other) if each.compare}
         return other.tolist() if isinstance(other, np.ndarray | np.generic) else str(other)
 
     return json.loads(json.dumps(value, default=convert))

@@ -52,6 +52,15 @@ class GraspingScene(Scene, Protocol):
         """For the rest of the episode, calls back after every so many control periods, if time can wait for it."""
 
 
+def kind_of(cell: object) -> str:
+    """What an env's `cell` keyword stands for: `simulated`, `virtual`, `physical`, or `unknown` for a user's own."""
+    if cell is None or hasattr(cell, "substeps"):
+        return "simulated"
+    if hasattr(cell, "virtual"):
+        return "virtual" if cell.virtual else "physical"
+    return "unknown"
+
+
 SceneT = TypeVar("SceneT", bound=Scene)
 
 

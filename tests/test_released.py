@@ -6,6 +6,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import gymnasium as gym
+import minari
 import pytest
 import trimesh
 
@@ -20,6 +21,8 @@ from twincell.envs.images.captures import Captures, Mark
 from twincell.real_robot import load_cell
 
 ARCHIVES = sorted(Path(__file__).with_name("released").glob("*.tar.xz"))
+since_inputs = pytest.mark.parametrize("repeat", ARCHIVES[1:], indirect=True, ids=lambda path: path.name)
+once = pytest.mark.parametrize("repeat", ARCHIVES[:1], indirect=True, ids=lambda path: path.name)
 CONNECTOR = "suite/runs/default-0"
 
 
@@ -56,6 +59,13 @@ def test_files_open(repeat):
     assert read("suite/results.json")["format"] == storage.FORMAT
     with open_run(Path("suite"), {"suite": "quick"}):
         pass
+
+
+@since_inputs
+def test_a_recording_opens_and_takes_more_episodes(repeat):
+    list(evaluate("ToolSweep-v0", "random", episodes=1, image_size=32, record=Path("recording")))
+    old, new = minari.MinariDataset("recording/data")
+    assert old.observations["depth"].shape[1:] == (32, 32) and old.infos["_layout"][0] and len(new)
 
 
 def test_weights_run(repeat):
@@ -97,6 +107,7 @@ def test_a_finished_run_goes_on_from_its_checkpoint(repeat):
     assert len(rows) == 2 and rows[0] == first
 
 
+@once
 def test_a_run_keeps_its_settings_when_a_release_changes_the_recipe(repeat, monkeypatch, capsys):
     class Newer(fruit_training.Recipe):
         novelty: int = 1
@@ -124,8 +135,8 @@ def test_a_run_keeps_its_settings_when_a_release_changes_the_recipe(repeat, monk
         ("marked", "frames/000000-marks.json", lambda data: data.replace(b"0.04", b"0.03"), "the marks"),
     ],
 )
+@since_inputs
 def test_a_changed_input_is_refused_until_it_is_restored(repeat, out, name, change, message):
-    repeat(out)
     original = Path(name).read_bytes()
     Path(name).write_bytes(change(original))
     with pytest.raises(InputError, match=f"{message} ha(s|ve) changed"):
@@ -134,6 +145,7 @@ def test_a_changed_input_is_refused_until_it_is_restored(repeat, out, name, chan
     repeat(out)
 
 
+@once
 def test_a_mesh_that_changes_during_a_run_is_refused(repeat, monkeypatch):
     def save(*arguments, save=storage.save):
         save(*arguments)
@@ -146,6 +158,7 @@ def test_a_mesh_that_changes_during_a_run_is_refused(repeat, monkeypatch):
     assert len(shards.Trials([Path("more")])) == 1
 
 
+@once
 def test_a_meshs_material_is_an_input(repeat):
     Path("bar.obj").write_text("mtllib bar.mtl\nusemtl a\n" + trimesh.load("bar.stl").export(file_type="obj"))
     Path("bar.mtl").write_text("newmtl a\nKd 1 0 0\n")
@@ -156,6 +169,7 @@ def test_a_meshs_material_is_an_input(repeat):
         inputs.refuse_changed(Path("run"), began, inputs.digests({"objects": ["bar.obj"]}))
 
 
+@once
 def test_a_rehearsal_does_not_resume_on_the_robot(repeat):
     cell = load_cell("cell.toml")
     config = read(f"{CONNECTOR}/run.json")["config"] | {"on_a_robot": True}

@@ -10,6 +10,8 @@ import pytest
 from gymnasium.utils.env_checker import data_equivalence
 
 from twincell.envs import ENV_IDS, InputError
+from twincell.envs.connector.simulation import SimulatedCell
+from twincell.envs.connector.spec import CATALOGUE
 from twincell.envs.errors import ProtectiveStop
 
 minari = pytest.importorskip("minari")
@@ -80,13 +82,19 @@ class Counter(gym.Env):
 
 def test_any_info_survives(tmp_path):
     task = Counter()
-    task.infos = {"a": {"b": 2**60}, "c": None}, {"d": np.arange(2), "e": np.float32(0.1)}, {"d": np.arange(3)}, {}
+    task.infos = (
+        {"a": {"b": 2**60}, "c": None},
+        {"d": np.arange(2), "e": np.float32(0.1)},
+        {"d": np.arange(3)},
+        {"f": 2**80},
+    )
     with RecordEpisodes(task, tmp_path) as env:
         play(env, 0)
     (episode,) = load(tmp_path)
     assert episode.observations.ravel().tolist() == [0, 1, 2, 3]
     assert episode.infos["a"]["b"][0] == 2**60 and episode.infos["a"]["_b"].tolist() == [True, False, False, False]
     assert episode.infos["c"][0] == "null" and episode.infos["d"].tolist() == ["", "[0, 1]", "[0, 1, 2]", ""]
+    assert json.loads(episode.infos["f"][3]) == 2**80
     assert episode.infos["e"].dtype == np.float32 and episode.infos["e"][1] == np.float32(0.1)
 
 
@@ -145,6 +153,25 @@ def test_a_folder_takes_one_process_and_one_kind_of_episode(tmp_path):
     ]:
         with pytest.raises(InputError, match=message):
             start(folder, env)
+    index = folder / "data/metadata.json"
+    index.write_text(index.read_text().replace('"format": 1', '"format": 2'))
+    with pytest.raises(InputError, match=r"format 2.*upgrade"):
+        start(folder, Counter())
     for taken in (tmp_path, Path(__file__)):
         with pytest.raises(InputError, match="something other than a recording"):
             start(taken, Counter())
+
+
+def test_a_dataset_says_what_it_is_of_and_recovers_no_other_env(tmp_path):
+    def recorded(name, env):
+        with RecordEpisodes(env, tmp_path / name) as env:
+            env.reset()
+        return load(tmp_path / name), env
+
+    assert recorded("bare", Counter())[0].storage.metadata["twincell"]["cell"] == "unknown"
+    finer = recorded("finer", gym.make("ConnectorSearch-v0", cell=SimulatedCell(substeps=4)))[0]
+    about = finer.storage.metadata["twincell"]
+    assert (about["cell"], about["keywords"]["cell"]["substeps"], finer.env_spec) == ("simulated", 4, None)
+    hdmi, env = recorded("hdmi", gym.make("ConnectorSearch-v0", connector=CATALOGUE["hdmi"]))
+    assert hdmi.recover_environment().unwrapped.connector == CATALOGUE["hdmi"]
+    assert isinstance(gym.make(env.spec), RecordEpisodes)

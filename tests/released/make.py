@@ -16,6 +16,7 @@ import trimesh
 
 from twincell import agents
 from twincell.agents.shipped import shipped_file
+from twincell.agents.tasks import evaluate
 from twincell.benchmarks import quick
 from twincell.benchmarks.suites import run_suite
 from twincell.encoders import storage
@@ -71,6 +72,7 @@ def make():
     Path("suite/report.html").unlink()
     for function, env_id, out, options in CALLS:
         getattr(agents, function)(env_id, out, workers=1, **options)
+    list(evaluate("ToolSweep-v0", episodes=1, image_size=32, source="random", record=Path("recording")))
     Path("calls.json").write_text(json.dumps(CALLS, indent=1))
 
 
