@@ -20,6 +20,7 @@ import typer
 
 from twincell import agents
 from twincell.benchmarks.command import run_script
+from twincell.envs import checks
 from twincell.envs.registration import CONNECTOR_SEARCH, FRUIT_GRASP, TOOL_HAMMER, TOOL_SWEEP
 
 Env = gym.Env[Any, Any]
@@ -123,16 +124,21 @@ def soak_case(name: str, seconds: float) -> Result:
         return soak_env(env, choose, itertools.takewhile(lambda n: not n or time.monotonic() < end, itertools.count()))
 
 
-def soak(minutes: Annotated[float, typer.Option(min=0, help="Shared among the cases.")] = 30) -> None:
+def soak(
+    minutes: Annotated[float, typer.Option(min=0, help="Shared among the cases.")] = 30,
+    case: Annotated[str | None, typer.Option(help="Play this row alone, such as Fruit.")] = None,
+) -> None:
     """Print a row for each case, and fail if any has a problem."""
+    checks.choice("--case", case, [None, *CASES])
+    names = [case] if case else list(CASES)
     print("| Case | Episodes | Steps | Memory (MB) | Growth (MB) | Problems |\n|---|---|---|---|---|---|")
     # Torch keeps a kernel for each of the last 1,024 input shapes. The fruit policy's would pass for a leak in the env.
     os.environ["ONEDNN_PRIMITIVE_CACHE_CAPACITY"] = "32"
     failed = False
-    for name in CASES:
+    for name in names:
         # A new process, since memory that one case has freed would hide the next one's leak.
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            episodes, steps, memory, growth, problems = pool.submit(soak_case, name, minutes * 60 / len(CASES)).result()
+            episodes, steps, memory, growth, problems = pool.submit(soak_case, name, minutes * 60 / len(names)).result()
         found = "; ".join(f"{problem} (seed {seed})" for problem, seed in problems.items()) or "None"
         print(f"| {name} | {episodes:,} | {steps:,} | {memory:.0f} | {growth:+.1f} | {found} |", flush=True)
         failed |= bool(problems)

@@ -3,7 +3,9 @@
 import io
 import json
 import math
+import os
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import cv2
@@ -21,7 +23,7 @@ from twincell.envs.render import mesh
 from twincell.envs.render.renderer import Renderer
 from twincell.envs.sim.depth_noise import add_depth_noise
 
-REAL = Path(__file__).parents[2] / "shared/data/rgbd"
+REAL = Path(os.environ["TWINCELL_TEST_DATA"], "rgbd")
 HAMMER, LENS = "ToolHammer-v0", "617,617,319.5,239.5"
 POSE = look_at((0.1, -0.25, 0.75), (0, 0, 0), up=(-0.5, 1, 0))
 TABLE = mesh.box((4, 4, 0.02), (0, 0, -0.01), (0.2, 0.5, 0.3))
@@ -198,8 +200,9 @@ def test_bad_input_gets_one_line_that_names_it(twincell, frame, tmp_path):
         "wide.png": (_png(np.ones((40, 9000), np.uint16)), "to 8192"),
         "sparse.npy": (_npy(np.pad(depth[:3, :3], [(0, 477), (0, 637)])), "too few readings"),
         "d.exr": (b"?", ".png, .tif, .tiff, .npy"),
-        "d.bag": (b"?", "not a RealSense recording"),
     }
+    if find_spec("pyrealsense2"):
+        depths["d.bag"] = b"?", "not a RealSense recording"
     for name, content in {**good, "half.png": _png(color[::2, ::2]), **{n: c for n, (c, _) in depths.items()}}.items():
         (tmp_path / name).write_bytes(content)
     cases = {f"--depth {name}": (name, cause) for name, (_, cause) in depths.items()} | {

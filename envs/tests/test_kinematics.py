@@ -1,6 +1,7 @@
 """UR kinematics against a real arm's records, the maker's description and round trips."""
 
 import math
+import os
 import re
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from twincell.envs.errors import MotionFault
 from twincell.envs.geometry import displacement, make_pose, pointing_down
 from twincell.envs.kinematics import HOME, JOINT_LIMIT, UR5, UR5E
 
-DATA = Path(__file__).resolve().parents[3] / "shared" / "data" / "ur"
+DATA = Path(os.environ["TWINCELL_TEST_DATA"], "ur")
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="Universal Robots' data is not beside the repository")
 both_arms = pytest.mark.parametrize("arm", [UR5, UR5E], ids=["ur5", "ur5e"])
 

@@ -1,3 +1,4 @@
+import os
 import re
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from twincell.envs.geometry import D435, displacement, invert, make_pose, pointi
 from twincell.real_robot.commissioning.board import Board
 from twincell.real_robot.commissioning.hand_eye import solve
 
-DATA = Path(__file__).parents[3] / "shared/data/hand_eye"
+DATA = Path(os.environ["TWINCELL_TEST_DATA"], "hand_eye")
 CORNERS = Board().corners()
 
 

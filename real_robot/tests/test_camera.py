@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import threading
 import time
 from dataclasses import replace
@@ -21,7 +22,7 @@ from twincell.real_robot.drivers.realsense import RealSense, new_context
 from twincell.real_robot.settings import CameraSettings
 from twincell.real_robot.virtual.relay import SoftwareCamera
 
-RECORDING = Path(__file__).parents[3] / "shared/data/rgbd/d435_bag/single_depth_color_640x480.bag"
+RECORDING = Path(os.environ["TWINCELL_TEST_DATA"], "rgbd/d435_bag/single_depth_color_640x480.bag")
 SETTINGS = CameraSettings(mount="wrist")
 
 

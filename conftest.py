@@ -1,5 +1,12 @@
-"""Starts the slowest files first, so that under xdist neither process is left to finish a long one alone."""
+"""What every folder's tests share: where public data is, and their order."""
 
+import os
+from pathlib import Path
+
+# Others' recordings and scans, which cannot be committed. See docs/architecture.md.
+os.environ.setdefault("TWINCELL_TEST_DATA", str(Path(__file__).resolve().parents[1] / "shared/data"))
+
+# They start first, so that under xdist neither process is left to finish a long one alone.
 SLOWEST = [
     "real_robot/tests/test_tools.py",
     "real_robot/tests/test_fruit.py",
