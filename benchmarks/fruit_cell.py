@@ -41,7 +41,7 @@ def attempts_on(seed: int, policy_name: str | None = None) -> Generator[Outcome,
                     before = desk.truth()["binned"]
                     observation, _, terminated, truncated, info = env.step(action)
                     done = terminated or truncated
-                    yield Outcome(info.get("failure"), desk.truth()["binned"] - before)
+                    yield Outcome(None if info["grasp_success"] else info["outcome"], desk.truth()["binned"] - before)
         except CellFault as fault:
             print(f"The cell stopped: {fault}", file=sys.stderr)
             yield Outcome(verdicts.FAULT, 0)

@@ -7,12 +7,14 @@ from twincell.envs.devices import Frame
 from twincell.envs.fruit.scene import Area
 from twincell.envs.fruit.spec import TALLEST, Grasp
 from twincell.envs.fruit.table_map import CELL, RAISED, TableMap
-from twincell.envs.geometry import Intrinsics, Pose, invert, moved
+from twincell.envs.geometry import Array, Intrinsics, Pose, invert, moved
 from twincell.envs.table import NoTable
 
 _STEEPEST = 0.9  # slope of a fruit's top. Its rim is steeper, which parts it from a fruit that it touches
 _LEAST_TOP, _MOST_BLIND, _MOST_TALL = 1.2e-4, 6e-4, 3e-4  # m²
 _UNSURE = 40e-6  # m³ by which fruit may seem to grow or shrink as they are pushed about
+_OVERHANG = 0.12  # m beyond the area that a fruit on its border can reach
+_LEAST_INSIDE = 0.7  # of a thing's pixels. Over half, since the camera sees less of its far side
 _TABLE_ERROR = 0.006  # m between the table as seen and as taught, past which fingertips could ram it
 
 
@@ -24,7 +26,8 @@ class Survey:
     """One frame of an area.
 
     Attributes:
-        frame: With no depth outside the area, which hides the bin and the robot from the policy.
+        frame: With no depth outside the area, which hides the bin and the robot from the policy. What lies
+            mostly outside is gone, as in simulation, and has the table's depth.
         count: How many things lie in it.
         top: How far the tallest stands above the table (m).
 
@@ -45,12 +48,17 @@ class Survey:
         except NoTable:
             raise Unusable("sees no table in the fruit area") from None
         self._check(base_from_camera @ invert(table.table_from_camera), area)
+        self.top = min(float(cv2.GaussianBlur(table.heights, (0, 0), 1.0).max()), TALLEST)
+        if (strays := _strays(points, frame.depth > 0, area) & inside).any():
+            eye = table.table_from_camera
+            self.frame.depth[strays] = -eye[2, 3] / (rays[strays] @ eye[2, :3])
+            self._table = table = TableMap(None, self.frame.depth, lens, eye)
 
         heights = np.asarray(cv2.GaussianBlur(table.heights, (0, 0), 1.0), float)
         tops = (heights > 1.25 * RAISED) & (np.hypot(*np.gradient(heights, CELL)) < _STEEPEST)
         _, labels, stats, _ = cv2.connectedComponentsWithStats(tops.astype(np.uint8), connectivity=4)
         tops &= (stats[:, cv2.CC_STAT_AREA] * CELL**2 >= _LEAST_TOP)[np.asarray(labels, int)]
-        self.count, self.top = len(np.unique(labels[tops])), min(float(heights.max()), TALLEST)
+        self.count = len(np.unique(labels[tops]))
         # Each cell belongs to the nearest top.
         self._owners = np.asarray(cv2.distanceTransformWithLabels((~tops).astype(np.uint8), cv2.DIST_L2, 3)[1], int)
         self._volumes = np.bincount(self._owners.ravel(), (table.heights * (heights > RAISED)).ravel() * CELL**2)
@@ -80,3 +88,17 @@ class Survey:
             raise Unusable("has no depth for part of the fruit area")
         if (error := np.abs(in_base[watched, 2] - area.table).max()) > _TABLE_ERROR:
             raise Unusable(f"sees the table {1000 * error:.0f} mm from where camera.pose and workspace.table put it")
+
+
+def _strays(points: Array, seen: np.ndarray, area: Area) -> np.ndarray:
+    """The pixels of things that lie mostly outside the area. No grasp on the end that is inside would hold."""
+    (left, near), (right, far) = area.low, area.high
+    around = Area((left - _OVERHANG, near - _OVERHANG), (right + _OVERHANG, far + _OVERHANG), area.table)
+    raised = seen & around.contains(points) & (points[..., 2] > area.table + 2 * RAISED)
+    # Holes in the depth would cut pieces off.
+    raised = cv2.morphologyEx(raised.astype(np.uint8), cv2.MORPH_CLOSE, np.ones((5, 5), np.uint8)) > 0
+    labels = np.asarray(cv2.connectedComponents(raised.astype(np.uint8))[1], int)
+    inside = np.bincount(labels.ravel(), (area.contains(points) & seen).ravel())
+    outside = raised & (inside < _LEAST_INSIDE * np.bincount(labels.ravel(), seen.ravel()))[labels]
+    # With their low rims.
+    return (cv2.dilate(outside.astype(np.uint8), np.ones((11, 11), np.uint8)) > 0) & (outside | ~raised)

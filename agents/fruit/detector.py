@@ -28,6 +28,7 @@ _APART = 0.02  # m between the anchors that are kept
 _SAFE, _MORE = 0.85, 24  # the quality below which a careful search goes on, and to how many anchors
 _POOR = 0.75  # the quality below which it goes three times as wide
 _NUDGES = 1.4 * np.array([(-1, -1), (-1, 1), (1, -1), (1, 1)])  # cells
+_TALL, _SHALLOWER, _RISK_SAVED = (0.053, 0.063), 0.011, 0.4  # m high, m, and a share; from crowded validation tables
 _MARGIN = np.array([0.15, 0.7, 0.15])  # an angle counts with its neighbours, which prefers one with room for error
 
 
@@ -87,6 +88,13 @@ def spread_out(places: np.ndarray, scores: Array) -> list[int]:
     return chosen
 
 
+def _over_neighbours(table: TableMap, found: Candidates) -> Candidates:
+    """Holds tall fruit less deep, where it is still safe. The fingers then close above what lies beside it."""
+    shares = np.interp(table.height_at(found.places), _TALL, (0.0, 1.0))[:, None]
+    qualities = found.qualities + _RISK_SAVED * shares * (1 - found.qualities) * found.qualities
+    return found._replace(qualities=qualities, depths=found.depths - _SHALLOWER * shares)
+
+
 class Detector:
     """The paper's detector, around either backbone.
 
@@ -141,16 +149,21 @@ class Detector:
         """Both stages, discounted. While no grasp is safe, it looks again: at more anchors, and then between them."""
         layers = patches.layers_of(table)
         anchors = self.first_stage(table, layers)
-        found = discount(self.second_stage(layers, self.best(anchors)))
+        first = self.second_stage(layers, self.best(anchors))
+        found = discount(first)
         if self._slow or not len(found.places) or found.qualities.max() >= _SAFE:
             return found
+
+        def judge(places: Array, mirrored: bool = False) -> Candidates:
+            return discount(_over_neighbours(table, self.second_stage(layers, places, mirrored)))
+
         more = _MORE if found.qualities.max() >= _POOR else 3 * _MORE
-        found = found.joined(discount(self.second_stage(layers, anchors.places[np.argsort(-anchors.chances)[:more]])))
+        found = discount(_over_neighbours(table, first)).joined(
+            judge(anchors.places[np.argsort(-anchors.chances)[:more]])
+        )
         if found.qualities.max() < _POOR:
-            around = found.leaders(6)[:, None] + _NUDGES
-            found = found.joined(discount(self.second_stage(layers, around.reshape(-1, 2))))
-        places = np.vstack([found.leaders(4), *(found.leaders(2)[:, None] + _NUDGES / 1.5)])
-        return discount(self.second_stage(layers, places, mirrored=True))
+            found = found.joined(judge((found.leaders(6)[:, None] + _NUDGES).reshape(-1, 2)))
+        return judge(np.vstack([found.leaders(4), *(found.leaders(2)[:, None] + _NUDGES / 1.5)]), mirrored=True)
 
     def first_stage(self, table: TableMap, layers: Image, allowed: np.ndarray | None = None) -> Anchors:
         """The chance that some grasp works at each anchor that is `graspable` and shows at an `allowed` pixel."""

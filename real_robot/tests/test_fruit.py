@@ -48,6 +48,18 @@ def test_the_camera_tells_none_from_one_from_two(seed):
     assert not survey(world).count
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_fruit_on_the_border_counts_only_if_its_middle_is_inside(seed):
+    world = Layout(env="FruitGrasp-v0", seed=seed).world()
+    world.supply(1)
+    spread = world.scene.spread
+    (body,) = spread.present
+    pose = spread.pose(body)
+    for beyond, count in (-0.06, 1), (0.015, 0):
+        spread.put(body, make_pose((AREA.high[0] + beyond - pose[0, 3], MIDDLE[1] - pose[1, 3], 0.0)) @ pose)
+        assert survey(world).count == count
+
+
 def test_a_frame_that_could_mislead_the_arm_is_refused():
     world = Layout(env="FruitGrasp-v0").world()
     table = np.median(world.scene.capture().depth)
