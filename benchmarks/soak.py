@@ -5,12 +5,12 @@ python -m benchmarks.soak [--minutes 30]. It needs the `dev` extra.
 
 import itertools
 import multiprocessing
-import os
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
+from functools import cache
 from typing import Annotated, Any, NamedTuple
 
 import gymnasium as gym
@@ -19,6 +19,7 @@ import psutil
 import typer
 
 from twincell import agents
+from twincell.agents.policy import Policy
 from twincell.benchmarks.command import run_script
 from twincell.envs import checks
 from twincell.envs.registration import CONNECTOR_SEARCH, FRUIT_GRASP, TOOL_HAMMER, TOOL_SWEEP
@@ -109,14 +110,31 @@ def _problems(env: Env, observation: Any, numbers: dict[str, Any]) -> Iterator[s
     )
 
 
+def _make(name: str) -> Env:
+    env_id, keywords = CASES[name]
+    return gym.make(env_id, **keywords)
+
+
+def _new_process() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
+@cache
+def _policy(name: str) -> Policy:
+    return agents.load_policy(_make(name))
+
+
+def _predict(name: str, observation: Any) -> np.ndarray:
+    return _policy(name).predict(observation)[0]
+
+
 def soak_case(name: str, seconds: float) -> Result:
     """Plays one of `CASES` for about this long by the clock."""
-    env_id, keywords = CASES[name]
-    with closing(gym.make(env_id, **keywords)) as env:
-        policy = agents.load_policy(env)
+    # The policy has a process of its own, so that torch's caches do not count as the env's memory.
+    with closing(_make(name)) as env, _new_process() as helper:
 
         def choose(observation: Any) -> np.ndarray:
-            return policy.predict(observation)[0]
+            return helper.submit(_predict, name, observation).result()
 
         # Numba's compiler would count as growth.
         soak_env(env, choose, iter(range(3)))
@@ -132,12 +150,10 @@ def soak(
     checks.choice("--case", case, [None, *CASES])
     names = [case] if case else list(CASES)
     print("| Case | Episodes | Steps | Memory (MB) | Growth (MB) | Problems |\n|---|---|---|---|---|---|")
-    # Torch keeps a kernel for each of the last 1,024 input shapes. The fruit policy's would pass for a leak in the env.
-    os.environ["ONEDNN_PRIMITIVE_CACHE_CAPACITY"] = "32"
     failed = False
     for name in names:
         # A new process, since memory that one case has freed would hide the next one's leak.
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        with _new_process() as pool:
             episodes, steps, memory, growth, problems = pool.submit(soak_case, name, minutes * 60 / len(names)).result()
         found = "; ".join(f"{problem} (seed {seed})" for problem, seed in problems.items()) or "None"
         print(f"| {name} | {episodes:,} | {steps:,} | {memory:.0f} | {growth:+.1f} | {found} |", flush=True)

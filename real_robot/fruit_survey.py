@@ -14,7 +14,8 @@ _STEEPEST = 0.9  # slope of a fruit's top. Its rim is steeper, which parts it fr
 _LEAST_TOP, _MOST_BLIND, _MOST_TALL = 1.2e-4, 6e-4, 3e-4  # m²
 _UNSURE = 40e-6  # m³ by which fruit may seem to grow or shrink as they are pushed about
 _OVERHANG = 0.12  # m beyond the area that a fruit on its border can reach
-_LEAST_INSIDE = 0.7  # of a thing's pixels. Over half, since the camera sees less of its far side
+# Of a thing's pixels: over half, since the camera sees less of its far side; and more if that runs out of the image.
+_LEAST_INSIDE, _LEAST_INSIDE_IF_CUT = 0.65, 0.78
 _TABLE_ERROR = 0.006  # m between the table as seen and as taught, past which fingertips could ram it
 
 
@@ -99,6 +100,8 @@ def _strays(points: Array, seen: np.ndarray, area: Area) -> np.ndarray:
     raised = cv2.morphologyEx(raised.astype(np.uint8), cv2.MORPH_CLOSE, np.ones((5, 5), np.uint8)) > 0
     labels = np.asarray(cv2.connectedComponents(raised.astype(np.uint8))[1], int)
     inside = np.bincount(labels.ravel(), (area.contains(points) & seen).ravel())
-    outside = raised & (inside < _LEAST_INSIDE * np.bincount(labels.ravel(), seen.ravel()))[labels]
+    least = np.full(len(inside), _LEAST_INSIDE)
+    least[np.concatenate([*labels[[0, -1]], *labels.T[[0, -1]]])] = _LEAST_INSIDE_IF_CUT
+    outside = raised & (inside < least * np.bincount(labels.ravel(), seen.ravel()))[labels]
     # With their low rims.
     return (cv2.dilate(outside.astype(np.uint8), np.ones((11, 11), np.uint8)) > 0) & (outside | ~raised)
