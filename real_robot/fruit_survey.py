@@ -104,4 +104,4 @@ def _strays(points: Array, seen: np.ndarray, area: Area) -> np.ndarray:
     least[np.concatenate([*labels[[0, -1]], *labels.T[[0, -1]]])] = _LEAST_INSIDE_IF_CUT
     outside = raised & (inside < least * np.bincount(labels.ravel(), seen.ravel()))[labels]
     # With their low rims.
-    return (cv2.dilate(outside.astype(np.uint8), np.ones((11, 11), np.uint8)) > 0) & (outside | ~raised)
+    return np.asarray((cv2.dilate(outside.astype(np.uint8), np.ones((11, 11), np.uint8)) > 0) & (outside | ~raised))
