@@ -120,11 +120,14 @@ class RealSense:
     def _fresh(self) -> Any:
         """The first set of frames whose exposure began after this call did; or a recording's next."""
         # A timestamp marks the end of an exposure, which lasts a frame period at most.
-        earliest, deadline = time.time() + self._period, time.monotonic() + 3 * _PATIENCE
+        earliest = time.time() + self._period
+        # No arm waits on a recording, and one that starts again has to be read again.
+        patience = _PATIENCE if self._live else _START_PATIENCE
+        deadline = time.monotonic() + 3 * patience
         self._next(0.0)
         first = self._count
         while time.monotonic() < deadline:
-            frames = self._next(_PATIENCE)
+            frames = self._next(patience)
             parts = frames.get_color_frame(), frames.get_depth_frame()
             if not all(parts):
                 continue
