@@ -10,13 +10,15 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from twincell.agents.fruit.backbones import BACKBONES, Compact
-from twincell.agents.fruit.patches import BARE, PATCH
+from twincell.agents.fruit.patches import ANGLES, BARE, PATCH
 from twincell.encoders import storage
 from twincell.envs.devices import Image
 
 KIND = "grasp detector"
 DEPTH_UNIT, _USUAL_DEPTH = 0.04, 0.045  # m
 _INPUT_UNIT = 48.0  # bytes
+# Torch keeps a kernel and its buffers for each shape that a convolution sees, so these leave few different shapes.
+_ROUNDING, _BATCH = 32, 14 * ANGLES  # cells of a map, and patches
 
 
 class Heads(NamedTuple):
@@ -62,7 +64,7 @@ class GraspNet(nn.Module):
     @torch.inference_mode()
     def judge(self, patches: Image) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """`Heads` for patches, with chances in place of logits."""
-        parts = [self(self.prepare(patches[start : start + 128])) for start in range(0, len(patches), 128)]
+        parts = [self(self.prepare(patches[start : start + _BATCH])) for start in range(0, len(patches), _BATCH)]
         place, angle, depth = (torch.cat(values).cpu() for values in zip(*parts, strict=True))
         return place.sigmoid().numpy(), angle.sigmoid().numpy(), depth.numpy()
 
@@ -72,10 +74,13 @@ class GraspNet(nn.Module):
         if not isinstance(self.backbone, Compact):
             # VGG16 pads its layers, so only patches give the features that it was trained on.
             return self.judge(np.stack([layers[i : i + PATCH, j : j + PATCH] for i, j in wanted * stride]))[0]
+        layers = np.pad(layers, [*((0, -size % _ROUNDING) for size in layers.shape[:2]), (0, 0)])
         features, apart = self.backbone.everywhere(self.prepare(layers[None]), stride)
         rows, columns = (torch.as_tensor(wanted[:, axis, None] + (0, apart)) for axis in (0, 1))
         windows = features[0][:, rows[:, :, None], columns[:, None, :]].transpose(0, 1)
-        chances: Tensor = self.outputs[0](functional.relu(self.windows[0](windows)).flatten(1))[:, 0].sigmoid()
+        weight, bias = self.windows[0].parameters()
+        hidden = functional.linear(windows.flatten(1), weight.flatten(1), bias).relu_()
+        chances: Tensor = self.outputs[0](hidden)[:, 0].sigmoid()
         return chances.cpu().numpy()
 
     def save(self, path: Path, description: Mapping[str, Any]) -> None:
