@@ -11,6 +11,7 @@ import numpy as np
 from twincell.envs.control import PERIOD
 from twincell.envs.controller import HISTORY
 from twincell.envs.errors import CellFault, InputError, SensorFault
+from twincell.envs.geometry import Array
 from twincell.real_robot.control_link import ControlLink
 from twincell.real_robot.drivers.force import NetFT
 from twincell.real_robot.settings import Settings
@@ -69,6 +70,7 @@ def _arm(settings: Settings, cleanup: contextlib.ExitStack) -> str:
 
 
 def _sensor(settings: Settings, cleanup: contextlib.ExitStack) -> str:
+    sample: Callable[[], Array]
     if settings.force_sensor.kind == "netft":
         sample = cleanup.enter_context(contextlib.closing(NetFT(settings.force_sensor))).sample
     else:

@@ -8,7 +8,6 @@ from collections import deque
 import numpy as np
 from scipy import constants
 
-from twincell.envs.devices import Arm
 from twincell.envs.errors import SensorFault
 from twincell.envs.geometry import Array, Pose, from_vector, invert, make_pose
 from twincell.real_robot.drivers import vendor
@@ -16,7 +15,8 @@ from twincell.real_robot.drivers.timing import Silence
 from twincell.real_robot.drivers.ur import URArm
 from twincell.real_robot.settings import SensorSettings, ToolSettings
 
-_SILENCE = 0.12  # s without a new sample: longer than the arm's, so that a dead network is named as such
+# Seconds without a new sample: longer than the arm's, so that a dead network is named as such.
+_SILENCE, _PARKED_SILENCE = 0.12, 0.9
 _TARE_TIME = 0.1  # s of samples that a tare averages
 _TRUSTED = 0.98  # share of the rated range beyond which a reading may be clipped
 _HEALTHY = (0, 0x80010000)  # Net F/T status words: fine, and a user's threshold latched
@@ -52,12 +52,14 @@ class NetFT:
             self.close()
             raise fault
 
-    def sample(self) -> Array:
+    def sample(self, parked: bool = False) -> Array:
         """The newest load (N, N·m) on the sensor's tool side, in the sensor's own frame, with its bias."""
         sample = self._client.latest_sample()
         age = self._silence.seconds(sample.received_at_ns)
         # A saturated sensor is under a great load, so the arm must not go on for as long as silence takes to tell.
-        if age > _SILENCE or (age and self._client.health().last_status not in _HEALTHY):
+        if age > (_PARKED_SILENCE if parked else _SILENCE) or (
+            age and self._client.health().last_status not in _HEALTHY
+        ):
             raise self._fault("has gone silent")
         force = np.array(sample.force) * _NEWTONS[sample.force_unit.value]
         wrench = np.concatenate([force, np.array(sample.torque) * _NEWTON_METRES[sample.torque_unit.value]])
@@ -106,7 +108,7 @@ class _TaredSensor(ABC):
 class NetFTSensor(_TaredSensor):
     """A Net F/T between the flange and the tool. It feels the tool's weight, which turns as the arm does."""
 
-    def __init__(self, settings: SensorSettings, tool: ToolSettings, arm: Arm) -> None:
+    def __init__(self, settings: SensorSettings, tool: ToolSettings, arm: URArm) -> None:
         super().__init__()
         tool_from_flange = invert(tool.flange_from_tool)
         self._arm = arm
@@ -117,7 +119,7 @@ class NetFTSensor(_TaredSensor):
 
     def _measure(self) -> Array:
         weight: Array = self._from_up @ self._arm.state().pose[2, :3]
-        return self._from_sensor @ self.stream.sample() - weight
+        return self._from_sensor @ self.stream.sample(not self._arm.started) - weight
 
 
 class BuiltinSensor(_TaredSensor):
@@ -133,7 +135,8 @@ class BuiltinSensor(_TaredSensor):
         base_from_flange = self._arm.state().pose @ self._tool_from_flange
         reading = self._arm.flange_wrench()
         # A live sensor's noise never repeats. A frozen reading still turns with the arm, so compare its size.
-        if self._silence.seconds(round(math.hypot(*reading), 9)) > _SILENCE:
+        age = self._silence.seconds(round(math.hypot(*reading), 9))
+        if age > (_SILENCE if self._arm.started else _PARKED_SILENCE):
             raise SensorFault("the arm's force sensor repeats one reading; see the pendant's log")
         wrench = (reading.reshape(2, 3) @ base_from_flange[:3, :3]).ravel()
         # It drifts while idle, and `URArm.start` zeroes it.

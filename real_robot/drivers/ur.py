@@ -21,7 +21,7 @@ from twincell.real_robot.drivers.timing import Silence
 from twincell.real_robot.settings import ArmSettings, ToolSettings
 
 WATCHDOG = 10.0  # Hz: the controller ends the program when commands come more slowly
-_SILENCE = 0.1  # s without a new state
+_SILENCE, _PARKED_SILENCE = 0.1, 0.8  # s without a new state. With no program running, there is nothing to stop
 _LOOKAHEAD, _GAIN = 0.03, 1000  # the least smoothing that servoL allows, since lag unsettles the admittance
 # servoL goes to its target as fast as it can. These bound that jump, and are twice the lag at the top speed.
 _FURTHEST, _FURTHEST_TURN = 0.06, 0.2  # m, rad
@@ -168,6 +168,8 @@ class URArm:
 
     def check_safety(self) -> None:
         """Raises for a safety stop. `state` does so only after `start`: a person who enters may cause one."""
+        if not self.started:
+            self._await_news()  # a parked arm's last state may be old
         bits = self._receive.getSafetyStatusBits()
         if bits & _EMERGENCY_BITS:
             raise EmergencyStop("an emergency stop is pressed; release it and power the arm on at the pendant")
@@ -182,7 +184,8 @@ class URArm:
     def _check_link(self) -> None:
         # After a failure the getters go on returning their last values, and servoL returns True.
         connected = self._receive.isConnected() and (self._control is None or self._control.isConnected())
-        if not connected or self._silence.seconds(self._receive.getTimestamp()) > _SILENCE:
+        patience = _SILENCE if self.started else _PARKED_SILENCE
+        if not connected or self._silence.seconds(self._receive.getTimestamp()) > patience:
             self._lost = True
             raise LinkFault(f"lost the link to the arm at {self._arm.address}; check its cable and its power")
 

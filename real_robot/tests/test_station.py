@@ -16,7 +16,7 @@ from rich.progress import Progress
 from twincell.envs import InputError
 from twincell.envs.control import PERIOD, RATE, Setpoint
 from twincell.envs.controller import move
-from twincell.envs.errors import ForceFault, GripperFault, MotionFault, OperatorStop, ProtectiveStop
+from twincell.envs.errors import ForceFault, GripperFault, LinkFault, MotionFault, OperatorStop, ProtectiveStop
 from twincell.envs.geometry import pointing_down
 from twincell.real_robot import Chore
 from twincell.real_robot.drivers.robotiq import RobotiqGripper
@@ -211,6 +211,23 @@ def test_a_safety_stop_keeps_the_gripper_closed_while_the_arm_is_parked(e_series
         with pytest.raises(ProtectiveStop):
             station.gripper.move(0.08, 0)
     assert e_series.record()["events"] == []
+
+
+@pytest.mark.parametrize("cell", ["cb3", "e_series"])
+def test_a_parked_arm_waits_out_a_pause_but_nothing_moves_on_old_news(request, cell):
+    rig = request.getfixturevalue(cell)
+    with rig.cell().connect() as station:
+        for fault in ("silent_link", "silent_sensor"):
+            rig.desk.inject(fault)
+            wait(rig, 0.2)
+            rig.desk.clear()
+            wait(rig, 0.05)
+        stay(station)
+        station.send_in(Chore("remove_board", "Wait."))
+        rig.desk.inject("silent_link")
+        with pytest.raises(LinkFault):
+            station.gripper.move(0.08, 50)
+    assert rig.desk.truth()["holding"]
 
 
 def test_a_robotiq_is_activated_only_when_it_needs_to_be_and_its_faults_are_named(cb3):

@@ -64,6 +64,9 @@ def _careless_program(path: Path, name: str) -> None:
     setpoint = Setpoint(pose=goal, speed=cell.limits.speed)
 
     def strike() -> None:
+        # The arm waits out a late frame, and a fault at rest would show nothing.
+        while desk.truth()["speed"] < setpoint.speed / 2:
+            time.sleep(0.01)
         if name in _SIGNALS:
             desk.mark()
             os.kill(os.getpid(), _SIGNALS[name])
@@ -74,7 +77,9 @@ def _careless_program(path: Path, name: str) -> None:
     if name == "exception":
         desk.mark()
         raise ZeroDivisionError("a mistake in the user's code")
-    threading.Timer(0.1, strike).start()
+    timer = threading.Timer(0.1, strike)
+    timer.daemon = True
+    timer.start()
     station.controller.run(setpoint, 10 * RATE)
 
 
