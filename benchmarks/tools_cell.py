@@ -1,7 +1,7 @@
 """The shipped tool policies on the virtual cell, in real time: `python -m benchmarks.tools_cell ENV`."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Generator
 from typing import Annotated, NamedTuple
 
 import gymnasium as gym
@@ -29,7 +29,7 @@ class Outcome(NamedTuple):
     room: float
 
 
-def episodes_on(layout: Layout, count: int) -> Iterator[Outcome]:
+def episodes_on(layout: Layout, count: int) -> Generator[Outcome, None, None]:
     """Plays the shipped policy on a new virtual cell. A fault fails its episode, and ends the cell."""
     with temporary_cell(layout) as (path, desk):
         cell = load_cell(path)

@@ -22,7 +22,7 @@ from twincell.agents.tasks import evaluate
 from twincell.benchmarks.jobs import measure_all
 from twincell.envs import InputError
 
-SWEEP, TRIALS, SHARD = "ToolSweep-v0", 48, 3
+SWEEP, TRIALS, SHARD = "ToolSweep-v0", 96, 3
 DRIVER = f"from twincell.agents import shards; from twincell.cli.main import main; shards.TRIALS = {SHARD}; main()"
 
 # The `ray` command, less its search for the machine's network address, with which it would replace 127.0.0.1.

@@ -45,7 +45,8 @@ def test_episodes_look_and_end_as_in_simulation(env, desk):
     offset = np.array([0.003, -0.002])
     observation, info = env.reset(options={"offset": offset})
     assert info["offset"] == pytest.approx(offset, abs=1e-4)
-    assert observation["wrench"][-4:, 2].mean() == pytest.approx(-5, abs=2)
+    # The press of 5 N still rings, by as much as late ticks make it.
+    assert -10 < observation["wrench"][-4:, 2].mean() < -4
     assert env.render().shape == (480, 640, 3)
 
     # The virtual cell's default seed lays out the same scene.

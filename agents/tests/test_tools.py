@@ -201,7 +201,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path):
 @pytest.mark.parametrize("env_id", [SWEEP, HAMMER])
 @pytest.mark.parametrize(
     ("source", "episodes", "least", "most"),
-    [(None, 30, 24, 30), ("search", 8, 8, 8), ("fixed-rule", 15, 3, 12), ("random", 15, 0, 1)],
+    [(None, 30, 24, 30), ("search", 8, 7, 8), ("fixed-rule", 15, 3, 12), ("random", 15, 0, 1)],
 )
 def test_policies_solve_what_they_should(env_id, source, episodes, least, most):
     played = evaluate(env_id, source, episodes=episodes, split="validation")

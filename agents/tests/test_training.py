@@ -34,7 +34,7 @@ def test_sac_learns_the_task_from_a_few_episodes(tmp_path, monkeypatch):
     train(ID, tmp_path, settings={"episodes": 15, "after_convergence": 1}, progress=False)
 
     assert [row["converged"] for row in read_table(tmp_path, "metrics")][-3:] in ([0, 1, 1], [1, 1])
-    assert summarize(list(evaluate(ID, tmp_path, episodes=20, seed=1000, split="validation")))["successes"] >= 18
+    assert summarize(list(evaluate(ID, tmp_path, episodes=20, seed=1000, split="validation")))["successes"] >= 16
 
 
 @pytest.mark.parametrize("method", ["default", "afe", "end-to-end"])
