@@ -13,6 +13,7 @@ from twincell.agents.parallel import worker_count
 from twincell.agents.run import open_run
 from twincell.agents.shipped import policy_file
 from twincell.agents.tasks import agents_for
+from twincell.encoders import storage
 from twincell.envs import checks
 from twincell.envs.registration import FRUIT_GRASP, TOOL_HAMMER, TOOL_SWEEP
 
@@ -59,5 +60,7 @@ def collect(
         config = {"env": env_id, "method": "collect", "trials": trials, "seed": seed, "policy": digest}
         config["keywords"] = keywords or None
         with open_run(Path(out), config, inputs=inputs.digests(keywords), progress=progress) as run:
+            for kept in run.folder.glob("shard-*"):
+                storage.load(kept, "shard")  # a damaged one must not pass for finished
             job = shards.Collection(pkgutil.resolve_name(_PLAYS[env_id]), trials, (seed,), path, shards.TRIALS)
             shards.collect(run, run.folder, env, job, workers, "Trials")

@@ -32,9 +32,7 @@ def digests(given: Mapping[str, Any]) -> Inputs:
         for name, contents in cache.companions(entry, path.parent).items():
             found[f"{name}, beside {spec.file},"] = _digest(each.encode() for each in contents)
     if data := given.get("data"):
-        if not (shards := sorted(Path(data).rglob("shard-*"))):
-            raise InputError(f"{data} holds no shards; name a folder from `twincell collect`")
-        found[f"the data in {data}"] = _digest(map(_header, shards))
+        found[f"the data in {data}"] = _digest(map(_header, shards_under(Path(data))))
     if labels := given.get("labels"):
         # Their folder may move, so it is not named.
         captures = Captures(labels)
@@ -47,6 +45,18 @@ def digests(given: Mapping[str, Any]) -> Inputs:
         # A rehearsal's data must not pass for the robot's. All else in a cell file may be taught again.
         found[_CELL] = kind_of(cell)
     return found
+
+
+def marks_digest(folder: Path) -> str:
+    """Changes whenever the marks in a folder of captures do."""
+    return hashlib.sha256(repr(Captures(folder).marked()).encode()).hexdigest()[:16]
+
+
+def shards_under(root: Path) -> list[Path]:
+    """The shards at or below a folder, in order. There must be some."""
+    if not (shards := sorted(root.rglob("shard-*"))):
+        raise InputError(f"{root} holds no shards; name a folder from `twincell collect`")
+    return shards
 
 
 def refuse_changed(folder: Path, began: Inputs, now: Inputs) -> None:

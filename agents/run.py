@@ -1,10 +1,8 @@
 """A run folder: what was asked for, and the metrics so far."""
 
 import csv
-import dataclasses
 import io
 import json
-import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -16,7 +14,7 @@ from twincell.agents.inputs import Inputs, refuse_changed
 from twincell.agents.progress import track
 from twincell.encoders import storage
 from twincell.envs.errors import InputError
-from twincell.envs.files import check_format, locked, write_file
+from twincell.envs.files import as_json, check_format, locked, write_file
 
 POLICY_FILE = "policy.safetensors"
 _CONFIG_FILE, _LOCK_FILE = "run.json", ".lock"
@@ -100,11 +98,11 @@ def open_run(
             raise InputError(f"{folder} holds something other than a run; choose a new or empty folder")
         busy = f"another process is working in {folder}; wait for it or choose another folder"
         stack.enter_context(locked(folder / _LOCK_FILE, busy))
-        wanted = _as_stored(config)
+        wanted = as_json(dict(config))
         began: Inputs = {}
         if path.exists():
             found, began = _read(folder)
-            found = _as_stored(assumed or {}) | found
+            found = as_json(dict(assumed or {})) | found
             _check_same(folder, found, {key: value for key, value in wanted.items() if key not in _CHANGEABLE})
             refuse_changed(folder, began, inputs or {})
         inputs = began | (inputs or {})
@@ -151,17 +149,6 @@ def _read(folder: Path) -> tuple[dict[str, Any], Inputs]:
         raise
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{path} is damaged; restore it, or choose another folder") from None
-
-
-def _as_stored(config: Mapping[str, Any]) -> dict[str, Any]:
-    return dict(json.loads(json.dumps(config, default=_plain)))
-
-
-def _plain(value: Any) -> Any:
-    """Paths, arrays and a `Connector`, which an env's keywords may hold, as JSON takes them."""
-    if dataclasses.is_dataclass(type(value)):
-        return dataclasses.asdict(value)
-    return os.fspath(value) if isinstance(value, os.PathLike) else value.tolist()
 
 
 def _check_same(folder: Path, found: Mapping[str, Any], wanted: Mapping[str, Any]) -> None:

@@ -84,9 +84,7 @@ def read(folders: Iterable[Path]) -> Arrays:
 
 def folders_under(root: Path, env_id: str) -> list[Path]:
     """The folders at or below `root` that hold shards, which must be of this task."""
-    firsts = {path.parent: path for path in sorted(root.rglob("shard-*"), reverse=True)}
-    if not firsts:
-        raise InputError(f"{root} holds no shards; name a folder from `twincell collect`")
+    firsts = {path.parent: path for path in reversed(inputs.shards_under(root))}
     for path in firsts.values():
         if (found := storage.load(path, "shard").description["env"]) != env_id:
             raise InputError(f"{path.parent} holds trials of {found}, not of {env_id}")

@@ -20,6 +20,7 @@ from twincell.envs import checks
 from twincell.envs.errors import InputError
 from twincell.envs.registration import CONNECTOR_SEARCH, FRUIT_GRASP, TOOL_HAMMER, TOOL_SWEEP
 from twincell.envs.render.video import filming
+from twincell.envs.task import kind_of
 
 Env = gym.Env[Any, Any]
 
@@ -134,12 +135,16 @@ def evaluate(
         return
     if policy.max_steps:
         env = make(max_episode_steps=policy.max_steps)
+    seeds = range(seed, seed + episodes)
     if record:
         from twincell.envs.recording import RecordEpisodes  # it needs an extra
 
-        env = RecordEpisodes(env, record, policy=str(source or "shipped"))
+        env = recorder = RecordEpisodes(env, record, policy=str(source or "shipped"))
     with env, filming(env, video) if video else nullcontext(lambda: None) as watch:
-        yield from play(env, policy, range(seed, seed + episodes), watch)
+        # In simulation a seed gives the same episode again, which would be in the dataset twice.
+        if record and kind_of(cell) == "simulated" and (held := recorder.recorded_seeds()).intersection(seeds):
+            raise InputError(f"{record} has this policy's episodes for these seeds; go on with --seed {max(held) + 1}")
+        yield from play(env, policy, seeds, watch)
 
 
 def _evaluate_apart(env_id: str, source: Parcel | str | os.PathLike[str] | None, **options: Any) -> list[Episode]:

@@ -9,7 +9,6 @@ import gymnasium as gym
 from pydantic import BaseModel, ValidationError
 
 from twincell.agents import inputs
-from twincell.agents.fruit import labels as fruit_labels
 from twincell.agents.parallel import worker_count
 from twincell.agents.run import open_run, recorded_settings
 from twincell.agents.tasks import agents_for
@@ -66,7 +65,7 @@ def train(
     config = {**kind, **recipe.model_dump(), "keywords": keywords or None}
     if config.get("labels"):
         # The marks make the run, wherever their folder is.
-        config["labels"] = fruit_labels.digest(config["labels"])
+        config["labels"] = inputs.marks_digest(config["labels"])
     with gym.make(env_id, cell=cell, **keywords) as env:
         digests, device = inputs.digests({**keywords, **dict(recipe), "cell": cell}), choose_device(device)
         with open_run(

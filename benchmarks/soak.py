@@ -11,17 +11,17 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from functools import cache
+from importlib.util import find_spec
 from typing import Annotated, Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
-import psutil
 import typer
 
 from twincell import agents
 from twincell.agents.policy import Policy
 from twincell.benchmarks.command import run_script
-from twincell.envs import checks
+from twincell.envs import InputError, checks
 from twincell.envs.registration import CONNECTOR_SEARCH, FRUIT_GRASP, TOOL_HAMMER, TOOL_SWEEP
 
 Env = gym.Env[Any, Any]
@@ -60,6 +60,8 @@ class Result(NamedTuple):
 
 def soak_env(env: Env, policy: Chooser, seeds: Iterator[int]) -> Result:
     """Plays an episode for each seed."""
+    import psutil  # here, so that `soak` can name the extra that brings it
+
     process, memory, counts = psutil.Process(), [], Counter[str]()
     problems: dict[str, int] = {}
     for seed in seeds:
@@ -148,6 +150,8 @@ def soak(
 ) -> None:
     """Print a row for each case, and fail if any has a problem."""
     checks.choice("--case", case, [None, *CASES])
+    if not find_spec("psutil"):
+        raise InputError('psutil is not installed; run `pip install ".[dev]"` in the twincell folder')
     names = [case] if case else list(CASES)
     print("| Case | Episodes | Steps | Memory (MB) | Growth (MB) | Problems |\n|---|---|---|---|---|---|")
     failed = False

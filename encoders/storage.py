@@ -52,7 +52,9 @@ def load(path: Path, kind: str) -> Stored:
     except (safetensors.SafetensorError, json.JSONDecodeError, KeyError, TypeError):
         intact = False
     if not intact:
-        raise InputError(f"{path} is damaged or is not a twincell file; restore it from a copy, or train again")
+        raise InputError(
+            f"{path} is damaged or is not a twincell file; restore it, or delete it and repeat the command that made it"
+        )
     if found != kind:
         raise InputError(f"{path} holds {found!r}, where {kind!r} is needed")
     return Stored(arrays, header["description"])

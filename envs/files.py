@@ -1,9 +1,12 @@
 """Reading users' files, and writing so that a crash leaves the old file or the new one, and never half of either."""
 
+import dataclasses
+import json
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from twincell.envs.errors import InputError
 
@@ -83,6 +86,17 @@ def refuse_existing(path: Path) -> None:
     """Refuses a path that is taken."""
     if path.exists():
         raise InputError(f"{path} already exists; delete it or choose another name")
+
+
+def as_json(value: Any) -> Any:
+    """A value as JSON would give it back. It may hold arrays, paths and dataclasses, as an env's keywords do."""
+
+    def convert(other: Any) -> Any:
+        if dataclasses.is_dataclass(type(other)):
+            return {field.name: getattr(other, field.name) for field in dataclasses.fields(other) if field.compare}
+        return other.tolist() if hasattr(other, "tolist") else str(other)
+
+    return json.loads(json.dumps(value, default=convert))
 
 
 def check_format(path: Path, found: object, known: int) -> None:

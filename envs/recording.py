@@ -5,9 +5,9 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, SupportsFloat
@@ -17,7 +17,7 @@ import numpy as np
 from gymnasium.vector.utils import concatenate, create_empty_array
 
 from twincell.envs.errors import InputError
-from twincell.envs.files import check_format, locked, write_file
+from twincell.envs.files import as_json, check_format, locked, write_file
 from twincell.envs.task import kind_of
 
 try:
@@ -55,10 +55,10 @@ class RecordEpisodes(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructo
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         self._save()
         # First, so that a folder that will not do is refused before a robot moves.
-        self._dataset = self._dataset or _Dataset(self._folder, self.env)
+        self._open()
         result = self.env.reset(seed=seed, options=options)
         self._moments = [copy.deepcopy(result)]
-        self._about = _plain({"seed": seed, "options": options, "policy": self._policy})
+        self._about = as_json({"seed": seed, "options": options, "policy": self._policy})
         return result
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, Info]:
@@ -87,6 +87,15 @@ class RecordEpisodes(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructo
                 stack.callback(self._dataset.close)
             stack.callback(self._save)
             self.env.close()
+
+    def recorded_seeds(self) -> set[int]:
+        """The seeds of the whole episodes that the dataset holds under this policy's name."""
+        held = self._open().about_episodes()
+        return {e["seed"] for e in held if "seed" in e and e.get("policy") == self._policy and not e["cut_short"]}
+
+    def _open(self) -> "_Dataset":
+        self._dataset = self._dataset or _Dataset(self._folder, self.env)
+        return self._dataset
 
     def _save(self) -> None:
         moments, steps, self._moments, self._steps = self._moments, self._steps, [], []
@@ -150,11 +159,17 @@ class _Dataset:
             shutil.rmtree(self._scratch, ignore_errors=True)
         self._count()
 
+    def about_episodes(self) -> Iterator[Info]:
+        return map(self._about, range(self._index["total_episodes"]))
+
+    def _about(self, number: int) -> Info:
+        return dict(json.loads((self._data / str(number) / _METADATA).read_bytes()))
+
     def _count(self) -> None:
         """Adds to the index the episodes that it lacks, as after a kill."""
         index = self._index
         while (folder := self._data / str(index["total_episodes"])).exists():
-            index["total_steps"] += json.loads((folder / _METADATA).read_bytes())["total_steps"]
+            index["total_steps"] += self._about(index["total_episodes"])["total_steps"]
             index["dataset_size"] += sum(path.stat().st_size for path in folder.iterdir()) / 1e6
             index["total_episodes"] += 1
         write_file(self._data / _METADATA, json.dumps(index).encode(), overwrite=True)
@@ -168,7 +183,7 @@ def _index_for(folder: Path, env: gym.Env[Any, Any]) -> Info:
     kind = kind_of(cell) if spec else "unknown"
     if cell is not None and kind == "simulated":
         keywords["cell"] = {name: value for name, value in vars(cell).items() if isinstance(value, int | float | str)}
-    keywords = _plain({key: value for key, value in keywords.items() if key != "render_mode"})
+    keywords = as_json({key: value for key, value in keywords.items() if key != "render_mode"})
     index = {
         "dataset_id": name if re.search(r".-v\d+$", name) else f"{name}-v0",
         "minari_version": minari.__version__,
@@ -236,19 +251,8 @@ def _columns(infos: Sequence[Info]) -> Info:
             elif len(kinds) == 1 and (kind := kinds.pop()) and kind[0] and all(kind[0]) and kind[1] in "biuf":
                 blank = np.zeros_like(values[0])
             else:
-                values, blank = [json.dumps(_plain(value)) for value in values], ""
+                values, blank = [json.dumps(as_json(value)) for value in values], ""
             present = iter(values)
             column = [next(present) if key in info else blank for info in infos]
         columns[str(key)], columns[f"_{key}"] = column, [key in info for info in infos]
     return columns
-
-
-def _plain(value: Any) -> Any:
-    """A value as JSON holds it."""
-
-    def convert(other: Any) -> Any:
-        if is_dataclass(type(other)):
-            return {each.name: getattr(other, each.name) for each in fields(other) if each.compare}
-        return other.tolist() if isinstance(other, np.ndarray | np.generic) else str(other)
-
-    return json.loads(json.dumps(value, default=convert))

@@ -49,13 +49,14 @@ class Survey:
         except NoTable:
             raise Unusable("sees no table in the fruit area") from None
         self._check(base_from_camera @ invert(table.table_from_camera), area)
-        self.top = min(float(cv2.GaussianBlur(table.heights, (0, 0), 1.0).max()), TALLEST)
+        heights = _smooth(table)
+        self.top = min(float(heights.max()), TALLEST)
         if (strays := _strays(points, frame.depth > 0, area) & inside).any():
             eye = table.table_from_camera
             self.frame.depth[strays] = -eye[2, 3] / (rays[strays] @ eye[2, :3])
             self._table = table = TableMap(None, self.frame.depth, lens, eye)
+            heights = _smooth(table)
 
-        heights = np.asarray(cv2.GaussianBlur(table.heights, (0, 0), 1.0), float)
         tops = (heights > 1.25 * RAISED) & (np.hypot(*np.gradient(heights, CELL)) < _STEEPEST)
         _, labels, stats, _ = cv2.connectedComponentsWithStats(tops.astype(np.uint8), connectivity=4)
         tops &= (stats[:, cv2.CC_STAT_AREA] * CELL**2 >= _LEAST_TOP)[np.asarray(labels, int)]
@@ -89,6 +90,10 @@ class Survey:
             raise Unusable("has no depth for part of the fruit area")
         if (error := np.abs(in_base[watched, 2] - area.table).max()) > _TABLE_ERROR:
             raise Unusable(f"sees the table {1000 * error:.0f} mm from where camera.pose and workspace.table put it")
+
+
+def _smooth(table: TableMap) -> Array:
+    return np.asarray(cv2.GaussianBlur(table.heights, (0, 0), 1.0), float)
 
 
 def _strays(points: Array, seen: np.ndarray, area: Area) -> np.ndarray:

@@ -58,8 +58,18 @@ def test_eval_prints_json_alone_and_films_and_records_every_step(tmp_path):
     assert minari.MinariDataset(demos / "data").total_steps == 2 * result["mean_steps"]
 
 
+def test_a_seed_is_not_recorded_twice(twincell):
+    line = f"eval {ID} --policy spiral --episodes 2 --record demos"
+    assert not twincell(line)
+    assert "go on with --seed 2" in twincell(f"{line} --seed 1")
+    assert not twincell(f"{line} --seed 2") and not twincell(line.replace("spiral", "random"))
+    assert minari.MinariDataset("demos/data").total_episodes == 6
+
+
 def test_a_video_that_could_not_be_finished_is_an_error(tmp_path):
-    limited = ["bash", "-c", 'ulimit -f 8; exec "$@"', "-", TWINCELL, "eval", ID, "--episodes", "1", "--video", "a.mp4"]
+    # Without -B, Python would keep bytecode that the limit had cut short.
+    limited = ["bash", "-c", 'ulimit -f 8; exec "$@"', "-", sys.executable, "-B", TWINCELL, "eval", ID]
+    limited += ["--episodes", "1", "--video", "a.mp4"]
     result = subprocess.run(limited, capture_output=True, text=True, cwd=tmp_path, timeout=300)
     assert result.returncode == 1 and "could not finish the video" in result.stderr and not list(tmp_path.iterdir())
 

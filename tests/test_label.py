@@ -1,5 +1,6 @@
 """`twincell label`: its files, its server, and its page in a real browser."""
 
+import errno
 import http.client
 import json
 import math
@@ -11,6 +12,7 @@ import threading
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -131,6 +133,19 @@ def test_changes_from_many_tabs_all_count_and_a_repeat_does_not(folder):
         for step in threading.Thread.start, threading.Thread.join:
             list(map(step, threads))
     assert sorted(mark.u for mark in Captures(folder).marks("000000")) == [0, 1, 2, 3]
+
+
+def test_a_mark_that_finds_the_disk_full_is_not_called_saved_and_harms_none(folder, monkeypatch):
+    with serving(folder) as server:
+        port, path = server.server_address[1], f"/{server.key}/000000/marks"
+        assert ask(port, path, {"add": [GOOD]})[0] == 200
+        with monkeypatch.context() as full:
+            full.setattr("os.fsync", Mock(side_effect=OSError(errno.ENOSPC, "No space left on device")))
+            status, message = ask(port, path, {"add": [BAD]})
+        assert status != 200 and b"No space left" in message
+        assert Captures(folder).marks("000000") == [Mark(**GOOD)]
+        assert ask(port, path, {"add": [BAD]})[0] == 200
+    assert (folder / "000000-marks.json").read_text() == STORED
 
 
 def test_the_command_locks_its_folder_and_a_kill_loses_no_saved_mark(folder):

@@ -63,7 +63,7 @@ def test_files_open(repeat):
 
 @since_inputs
 def test_a_recording_opens_and_takes_more_episodes(repeat):
-    list(evaluate("ToolSweep-v0", "random", episodes=1, image_size=32, record=Path("recording")))
+    list(evaluate("ToolSweep-v0", "random", episodes=1, seed=1, image_size=32, record=Path("recording")))
     old, new = minari.MinariDataset("recording/data")
     assert old.observations["depth"].shape[1:] == (32, 32) and old.infos["_layout"][0] and len(new)
 

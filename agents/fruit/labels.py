@@ -1,6 +1,5 @@
 """Turns the marks that `twincell label` saves into the form in which trials store theirs."""
 
-import hashlib
 from pathlib import Path
 
 import numpy as np
@@ -32,8 +31,3 @@ def read_labels(folder: Path) -> Arrays:
             depth = min(label.depth or 0.0, MOST_DEPTH) if label.good else np.nan
             marks.append(trials.mark(patches.keep(layers, place), angle, _AROUND_A_GOOD_ANGLE * label.good, depth))
     return trials.stack(marks)
-
-
-def digest(folder: Path) -> str:
-    """Changes whenever a folder's marks do."""
-    return hashlib.sha256(repr(Captures(folder).marked()).encode()).hexdigest()[:16]

@@ -12,11 +12,10 @@ from twincell.envs.geometry import Array, Intrinsics, look_at, make_pose
 from twincell.envs.render import mesh
 from twincell.envs.render.mesh import Mesh
 from twincell.envs.render.renderer import Light, Renderer
-from twincell.envs.sim.camera import add_grain
+from twincell.envs.sim.camera import add_grain, miscalibration
 from twincell.envs.sim.depth_noise import add_depth_noise, add_shadows
 
 _POSE_SPREAD = np.array([0.03, 0.03, 0.03, *np.radians([3, 3, 5])])  # m and rad, either way
-_CALIBRATION_ERROR = np.repeat([0.001, math.radians(0.08)], 3)  # m and rad, standard deviation
 _PLAIN = (0.72, 0.7, 0.66)
 _TEXELS = 96
 _COARSE = 4  # times fewer pixels each way for the table's pattern, which is smooth
@@ -43,7 +42,7 @@ class Overhead:
         self.table_color, texture = _PLAIN, None
         if rng:
             self.pose = self.pose @ make_pose(*(rng.uniform(-1, 1, 6) * _POSE_SPREAD).reshape(2, 3))
-            self.calibrated = self.pose @ make_pose(*rng.normal(0, _CALIBRATION_ERROR).reshape(2, 3))
+            self.calibrated = self.pose @ miscalibration(rng)
             self.renderer.light, texture = _random_light(rng), _random_pattern(rng)
             red, green, blue = rng.uniform(0.1, 0.95) + rng.choice([0.1, 0.4]) * rng.uniform(-1, 1, 3)
             self.table_color = (_unit(red), _unit(green), _unit(blue))

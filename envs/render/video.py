@@ -30,8 +30,9 @@ def filming(env: gym.Env[Any, Any], path: Path) -> Iterator[Callable[[], None]]:
     refuse_existing(path)
     # Fails now, and not after the last episode, if the folder cannot be written.
     path.parent.mkdir(parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=path.parent).close()
     with ExitStack() as stack:
-        partial = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=".video", dir=path.parent)), f"v{suffix}")
+        partial = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="twincell")), f"v{suffix}")
         writer, frames = None, 0
 
         def publish() -> None:
@@ -39,7 +40,7 @@ def filming(env: gym.Env[Any, Any], path: Path) -> Iterator[Callable[[], None]]:
             with suppress(RuntimeError):
                 if imageio_ffmpeg.count_frames_and_secs(partial.resolve())[0] == frames:
                     return write_file(path, partial.read_bytes())
-            raise InputError(f"could not finish the video {path}; check that its disk has room")
+            raise InputError(f"could not finish the video {path}; check that {tempfile.gettempdir()} has room")
 
         def add_frame() -> None:
             nonlocal writer, frames

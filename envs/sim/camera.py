@@ -1,17 +1,19 @@
 """The simulated camera."""
 
 import functools
+import math
 from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from twincell.envs.devices import Frame, Image
-from twincell.envs.geometry import Intrinsics, Pose
+from twincell.envs.geometry import Intrinsics, Pose, make_pose
 from twincell.envs.jit import jit
 from twincell.envs.render.renderer import Renderer
 
 _GRAIN = 1.5  # grey levels, standard deviation; our choice
+_CALIBRATION_ERROR = np.repeat([0.001, math.radians(0.08)], 3)  # m and rad, standard deviation
 
 
 @functools.cache
@@ -34,6 +36,11 @@ def _add_grain(color: Image, grain: NDArray[np.int8], start: int) -> None:
 def add_grain(color: Image, rng: np.random.Generator) -> None:
     """Adds a sensor's noise to an image, in place."""
     _add_grain(color, _grain(), int(rng.random() * len(_grain())))
+
+
+def miscalibration(rng: np.random.Generator) -> Pose:
+    """Where a calibration puts a fixed camera, in the camera's true frame."""
+    return make_pose(*rng.normal(0, _CALIBRATION_ERROR).reshape(2, 3))
 
 
 class SimCamera:

@@ -18,6 +18,7 @@ from twincell.envs.render import mesh
 from twincell.envs.render.renderer import Renderer
 from twincell.envs.sim.arm import SimForceSensor
 from twincell.envs.sim.bullet import pybullet
+from twincell.envs.sim.camera import miscalibration
 from twincell.envs.sim.depth_noise import add_depth_noise
 from twincell.envs.sim.gripper_model import FINGERTIP_DISTANCE
 from twincell.envs.sim.hand import SimHand
@@ -45,7 +46,6 @@ _TABLE_MESH = mesh.box(*TABLE)
 
 _CAMERA = np.array([0.09, 0.0, 1.0])  # m, map frame
 _CAMERA_SHIFT = np.array([0.06, 0.06, 0.08])  # m either way
-_CALIBRATION_ERROR = np.repeat([0.001, math.radians(0.08)], 3)  # m and rad, standard deviation
 _TARGET_ERROR = 0.002  # m, standard deviation
 _CLEARANCE, _PROBE_STEP = 0.002, 0.01  # m
 
@@ -87,7 +87,7 @@ class SimToolScene:
         self.lay_out(rng)
         map_from_camera, error, target = self.overhead(None), np.eye(4), self.target.place.copy()
         if self._cell.randomize:
-            map_from_camera, error = self.overhead(rng), make_pose(*rng.normal(0, _CALIBRATION_ERROR).reshape(2, 3))
+            map_from_camera, error = self.overhead(rng), miscalibration(rng)
             target[:2] += rng.normal(0, _TARGET_ERROR, 2)
         # Only the part of the camera's image that shows the map is drawn.
         side = int(1.08 * MAP_SPAN * D435.fx / map_from_camera[2, 3])
