@@ -17,6 +17,8 @@ from twincell.agents.detection import ENV_IDS, detect
 from twincell.benchmarks.parts_scenes import THINGS, random_thing, shoot
 from twincell.cli.main import main
 from twincell.envs import InputError
+from twincell.envs.fruit.drawing import draw_grasps
+from twincell.envs.fruit.spec import Grasp
 from twincell.envs.geometry import D435, Intrinsics, invert, look_at
 from twincell.envs.images.reading import read_color, read_depth
 from twincell.envs.render import mesh
@@ -243,3 +245,11 @@ def test_real_frames(env):
 def test_a_recording_brings_its_own_intrinsics_and_a_noisy_bare_wall_gives_no_grasp(twincell):
     result = json.loads(twincell(HAMMER, "--depth", next(REAL.glob("d435_bag/*.bag")), "--json"))
     assert result["grasps"] == [] and PIL.Image.open(result["picture"]).size == (640, 480)
+
+
+def test_a_grasps_label_stands_out_on_a_white_table():
+    white, grasps = np.full((480, 640, 3), 255, np.uint8), [Grasp(320, 240, 0.0, 0.04, 0.9)]
+    bare, labelled = (draw_grasps(white, grasps, D435, labels=labels) for labels in (False, True))
+    rows, columns = np.nonzero((bare != labelled).any(axis=2))
+    label = labelled[rows.min() : rows.max(), columns.min() : columns.max()]
+    assert np.median(label) < 100 and (label > 200).mean() > 0.02

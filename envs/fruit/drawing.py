@@ -46,7 +46,13 @@ def draw_grasps(
                 cv2.circle(picture, point, (2 * weight + extra // 2) << _SHIFT, color, -1, cv2.LINE_AA, _SHIFT)
         if labels:
             corner = (math.floor(tips[:, 0].max()) + 4 * weight, round(grasp.v))
-            for color, extra in (_EDGE, 2), ((255, 255, 255), 0):
-                text = f"{index + 1}: {grasp.quality:.2f}"
-                cv2.putText(picture, text, corner, cv2.FONT_HERSHEY_SIMPLEX, weight / 4, color, 1 + extra, cv2.LINE_AA)
+            _label(picture, f"{index + 1}: {grasp.quality:.2f}", corner, weight)
     return picture
+
+
+def _label(picture: Image, text: str, corner: tuple[int, int], weight: int) -> None:
+    """White on a shade. An outline would not fit, since OpenCV 5 sets thicker text wider."""
+    font = cv2.FONT_HERSHEY_SIMPLEX
+    (left, bottom), (width, height) = corner, cv2.getTextSize(text, font, weight / 4, 1)[0]
+    picture[max(0, bottom - height - weight) : bottom + 2 * weight, max(0, left - weight) : left + width + weight] //= 3
+    cv2.putText(picture, text, corner, font, weight / 4, (255, 255, 255), 1, cv2.LINE_AA)
