@@ -4,7 +4,9 @@ import functools
 import itertools
 import math
 import tempfile
+import threading
 import weakref
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +22,10 @@ from twincell.envs.sim.bullet import pybullet
 
 Quaternion = tuple[float, float, float, float]  # x, y, z, w
 PADDING = 0.001  # m that PyBullet adds around a convex hull
+
+_ROWS: defaultdict[int, list[float]] = defaultdict(list)
+_VERTICES: list[list[float]] = []
+_LENDING = threading.Lock()
 
 
 class Box(NamedTuple):
@@ -48,6 +54,14 @@ def pose_to_bullet(pose: Pose) -> tuple[Vector, Quaternion]:
     x, y, z, *rotation = to_vector(pose).tolist()
     angle = norm(tuple(rotation))
     return (x, y, z), pybullet.getQuaternionFromAxisAngle(rotation if angle else (0, 0, 1), angle)
+
+
+def _in_kept_lists(points: Array) -> list[list[float]]:
+    """`points.tolist()` in the same lists every time, since PyBullet never frees a list of vertices or its rows."""
+    for index, point in enumerate(points.tolist()):
+        _ROWS[index][:] = point
+    _VERTICES[:] = (_ROWS[index] for index in range(len(points)))
+    return _VERTICES
 
 
 class World:
@@ -118,7 +132,8 @@ class World:
         """`add_shape` for the convex hulls of sets of points (n × 3), each padded by `PADDING`."""
         create = functools.partial(pybullet.createCollisionShape, pybullet.GEOM_MESH, physicsClientId=self.client)
         if len(hulls) == 1:
-            shape = create(vertices=hulls[0].tolist())
+            with _LENDING:
+                shape = create(vertices=_in_kept_lists(hulls[0]))
             return self.add_shape(shape, pose, friction=friction, mass=mass, moments=moments)
         # PyBullet would otherwise keep every file that it has read.
         pybullet.setPhysicsEngineParameter(enableFileCaching=0, physicsClientId=self.client)

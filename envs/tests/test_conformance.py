@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import gc
 import subprocess
 import sys
 from contextlib import ExitStack, closing
@@ -53,6 +54,17 @@ def episode(env, seed, actions, render=False):
 
 def same(a, b):
     return data_equivalence(a, b, exact=True)
+
+
+def test_episodes_leave_no_objects_behind(make):
+    env, counts = make(), []
+    for _ in range(2):
+        for seed in range(8):
+            episode(env, seed, actions_for(env, 2))
+        gc.collect()
+        counts.append(sys.getallocatedblocks())
+    # Python's own caches take a few hundred. One table of fruit is three thousand.
+    assert counts[1] - counts[0] < 2000
 
 
 @pytest.mark.filterwarnings("error::UserWarning:gymnasium")
