@@ -25,8 +25,6 @@ from twincell.envs.registration import FRUIT_GRASP, TOOL_HAMMER, TOOL_SWEEP
 from twincell.envs.task import SPLITS
 from twincell.envs.tools.scanned import load_tools
 
-_ATTEMPTS_A_TABLE = 8  # about
-
 
 def measure_mesh(path: Path, is_fruit: bool, trials: int, split: str) -> dict[str, Any]:
     """The CPU seconds of a mesh's first and second loads, and how each policy that it suits does with it."""
@@ -39,9 +37,8 @@ def measure_mesh(path: Path, is_fruit: bool, trials: int, split: str) -> dict[st
             return {"refused": str(error)}
         seconds.append(time.process_time() - start)
     result: dict[str, Any] = {"load_seconds": seconds, "mass": body.mass}
-    episodes = -(-trials // _ATTEMPTS_A_TABLE) if is_fruit else trials
     for env_id in [FRUIT_GRASP] if is_fruit else [TOOL_HAMMER, TOOL_SWEEP]:
-        played = tasks.evaluate(env_id, episodes=episodes, split=split, objects=[str(path)])
+        played = tasks.evaluate(env_id, episodes=trials, split=split, objects=[str(path)])
         result[env_id] = evaluation.summarize(list(played))
     return result
 
@@ -62,7 +59,7 @@ def measure_detection(frames: int, split: str) -> dict[str, dict[str, int]]:
 def parts(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Every mesh in it, at any depth, is tried.")],
     fruit: Annotated[str, typer.Option(metavar="WORD,...", help="A path with one is fruit; the rest are tools.")] = "",
-    trials: Annotated[int, typer.Option(min=1, help="For each mesh and task; about as many attempts for fruit.")] = 100,
+    trials: Annotated[int, typer.Option(min=1, help="Episodes for each mesh and task; for fruit, tables.")] = 100,
     frames: Annotated[int, typer.Option(min=0, help="For `detect`, of each kind of thing.")] = 20,
     split: Annotated[str, typer.Option(help="test, or validation for tuning.")] = "test",
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write every figure here, as JSON.")] = None,

@@ -75,7 +75,7 @@ def test_any_one_thing_is_grasped_and_a_bare_table_is_not(env):
     for kind in THINGS:
         (color, depth), lens, thing = shoot(rng, random_thing(rng, kind))
         best = detect(env, depth, lens, color)[0]
-        assert thing[best.v, best.u], kind
+        assert thing[best.v, best.u] and best.depth > 0.003, kind
     for _ in range(3):
         (color, depth), lens, _ = shoot(rng, None)
         assert detect(env, depth, lens, color) == []

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 import cv2
 import numpy as np
+from scipy.ndimage import map_coordinates
 
 from twincell.agents.fruit import patches
 from twincell.agents.fruit.network import GraspNet
@@ -19,7 +20,7 @@ from twincell.envs.fruit.spec import TALLEST, Grasp
 from twincell.envs.fruit.table_map import CELL, PIXELS_PER_CELL, RAISED, TableMap
 from twincell.envs.geometry import Array, Intrinsics
 from twincell.envs.registration import FRUIT_GRASP
-from twincell.envs.sim.soft_hand import REACH
+from twincell.envs.sim.soft_hand import AZIMUTHS, REACH, STROKE
 
 BEST = 5  # anchors that the second stage sees, as in the paper
 STRIDES = (9, 18)  # pixels of the paper's camera between anchors
@@ -29,6 +30,9 @@ _SAFE, _MORE = 0.85, 24  # the quality below which a careful search goes on, and
 _POOR = 0.75  # the quality below which it goes three times as wide
 _NUDGES = 1.4 * np.array([(-1, -1), (-1, 1), (1, -1), (1, 1)])  # cells
 _TALL, _SHALLOWER, _RISK_SAVED = (0.053, 0.063), 0.011, 0.4  # m high, m, and a share; from crowded validation tables
+# For each metre of height under an open fingertip, lowest first. One finger pushes a neighbour aside; two jam on it.
+_CROWDING = np.array([25.0, 25.0, 25.0, 7.0])  # from training tables of long fruit
+_FINGERTIP = 0.0044  # m: the standard deviation of the patch of heights that it meets
 _MARGIN = np.array([0.15, 0.7, 0.15])  # an angle counts with its neighbours, which prefers one with room for error
 
 
@@ -50,10 +54,12 @@ class Candidates(NamedTuple):
         return self.places[np.argsort(-self.qualities.max(axis=1))[:count]]
 
     def grasps(self, table: TableMap) -> list[tuple[Grasp, int, int]]:
-        """The best at each place that has a reading, best first, with the indices of its place and angle."""
+        """The best at each place with something near, best first, with the indices of its place and angle."""
         found = []
         for i, k in enumerate(self.qualities.argmax(axis=1).tolist()):
-            grasp = table.grasp(self.places[i], self.angles[k], float(self.depths[i, k]), float(self.qualities[i, k]))
+            depth, quality = float(self.depths[i, k]), float(self.qualities[i, k])
+            # A place may lie just beside a small thing, or in the gap between two.
+            grasp = table.grasp(self.places[i], self.angles[k], depth, quality, above=RAISED)
             found += [(grasp, i, k)] if grasp else []
         return sorted(found, key=lambda each: -each[0].quality)
 
@@ -93,6 +99,15 @@ def _over_neighbours(table: TableMap, found: Candidates) -> Candidates:
     shares = np.interp(table.height_at(found.places), _TALL, (0.0, 1.0))[:, None]
     qualities = found.qualities + _RISK_SAVED * shares * (1 - found.qualities) * found.qualities
     return found._replace(qualities=qualities, depths=found.depths - _SHALLOWER * shares)
+
+
+def _between_neighbours(table: TableMap, found: Candidates) -> Candidates:
+    """Prefers grasps whose open fingers come down on bare table. The network is too coarse for a narrow gap."""
+    turns = found.angles[:, None] + AZIMUTHS
+    tips = found.places[:, None, None] + (STROKE / 2 / CELL + 1) * np.stack([np.cos(turns), np.sin(turns)], axis=-1)
+    smooth = cv2.GaussianBlur(table.heights, (0, 0), _FINGERTIP / CELL)
+    under = map_coordinates(smooth, np.moveaxis(tips[..., ::-1], -1, 0), order=1).clip(0)
+    return found._replace(qualities=found.qualities * np.exp(-np.sort(under) @ _CROWDING))
 
 
 class Detector:
@@ -154,13 +169,14 @@ class Detector:
         if self._slow or not len(found.places) or found.qualities.max() >= _SAFE:
             return found
 
+        def weigh(candidates: Candidates) -> Candidates:
+            return discount(_between_neighbours(table, _over_neighbours(table, candidates)))
+
         def judge(places: Array, mirrored: bool = False) -> Candidates:
-            return discount(_over_neighbours(table, self.second_stage(layers, places, mirrored)))
+            return weigh(self.second_stage(layers, places, mirrored))
 
         more = _MORE if found.qualities.max() >= _POOR else 3 * _MORE
-        found = discount(_over_neighbours(table, first)).joined(
-            judge(anchors.places[np.argsort(-anchors.chances)[:more]])
-        )
+        found = weigh(first).joined(judge(anchors.places[np.argsort(-anchors.chances)[:more]]))
         if found.qualities.max() < _POOR:
             found = found.joined(judge((found.leaders(6)[:, None] + _NUDGES).reshape(-1, 2)))
         return judge(np.vstack([found.leaders(4), *(found.leaders(2)[:, None] + _NUDGES / 1.5)]), mirrored=True)

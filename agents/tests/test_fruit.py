@@ -14,11 +14,12 @@ from twincell.agents import collect, load_policy, shards, train
 from twincell.agents.evaluation import play, summarize
 from twincell.agents.fruit import cornell, fitting, labels, patches, trials
 from twincell.agents.fruit.backbones import Backbone
-from twincell.agents.fruit.detector import Detector
+from twincell.agents.fruit.detector import Candidates, Detector, _between_neighbours
 from twincell.agents.fruit.network import GraspNet, Heads
 from twincell.encoders.threads import one_thread
 from twincell.envs import InputError
 from twincell.envs.fruit.spec import Grasp, fold
+from twincell.envs.fruit.table_map import TableMap
 from twincell.envs.geometry import D435, invert, look_at, make_pose
 from twincell.envs.images.captures import Captures, Mark
 from twincell.envs.render import mesh
@@ -149,6 +150,27 @@ def test_a_rod_is_grasped_across_its_middle_and_a_robot_is_left_alone(lens, eye,
     assert abs(fold(grasps[0].angle - math.atan2(*(ahead - middle)[::-1]))) < math.radians(16)
     assert 0.024 < grasps[0].depth < 0.036
     assert not detector.detect(color, depth, lens, allowed=depth > 10)
+
+
+def test_the_second_look_puts_the_fingers_beside_neighbours():
+    # Pegs stand 6 cm from a rod's middle, where the fingers of a grasp along it land.
+    spots = [0.06 * np.exp(1j * math.radians(20 + turn)) for turn in (45, 135)]
+    pegs = [mesh.cylinder(0.012, 0.0, 0.03).placed(make_pose((spot.real, spot.imag, 0))) for spot in spots]
+    worth = []
+    for count in range(3):
+        table = TableMap(*frame_of(rod(heading=math.radians(20)), *pegs[:count]), D435)
+        even = Candidates(table.place_of((0, 0))[None], np.radians([-20, -45]), np.ones((1, 2)), np.zeros((1, 2)))
+        worth.append(_between_neighbours(table, even).qualities[0])
+    free, one, two = worth
+    assert free[0] > 0.95 > one[0] > 0.7 > 0.5 > two[0] and two[1] == pytest.approx(free[1], abs=0.05)
+
+
+def test_no_grasp_is_aimed_at_the_table_between_two_fruit():
+    table = TableMap(*frame_of(rod(y=0.022), rod(y=-0.022)), D435)
+    found = Candidates(table.place_of([(0, 0.1), (0, 0)]), np.zeros(1), np.ones((2, 1)), np.full((2, 1), 0.03))
+    ((grasp, place, _),) = found.grasps(table)
+    height = 0.8 - table.depth[grasp.v, grasp.u]
+    assert place == 1 and height > 0.007 and 0.003 < height - grasp.depth < 0.006
 
 
 def test_an_empty_table_has_no_grasp_and_a_misshapen_image_is_named():

@@ -153,14 +153,16 @@ class TableMap:
         """Where the image shows points (... × 3) of the table's frame."""
         return self.lens.project(moved(points, invert(self.table_from_camera)))
 
-    def grasp(self, place: ArrayLike, angle: float, depth: float, quality: float = 1.0) -> Grasp | None:
+    def grasp(
+        self, place: ArrayLike, angle: float, depth: float, quality: float = 1.0, above: float = -math.inf
+    ) -> Grasp | None:
         """The grasp at the pixel with a reading that lies nearest to a place; None if there is none within 15 mm.
 
-        Its `depth` (m) is cut short to keep the fingertips clear of the table.
+        Only readings `above` a height (m) count. Its `depth` (m) is cut short to keep the fingers clear of the table.
         """
         point = self.points(place)
         pixels, points = self._readings_around(self.pixels(point))
-        gaps = np.linalg.norm((points - point) * (1.0, 1.0, 0.5), axis=1)
+        gaps = np.where(points[:, 2] > above, np.linalg.norm((points - point) * (1.0, 1.0, 0.5), axis=1), np.inf)
         if not len(gaps) or gaps.min() > 0.015:
             return None
         (u, v), surface = pixels[gaps.argmin()].tolist(), points[gaps.argmin()]
