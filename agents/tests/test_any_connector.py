@@ -1,6 +1,7 @@
 """Policies on other connectors and with yaw, training across connectors, and fine-tuning."""
 
 import json
+from dataclasses import replace
 
 import gymnasium as gym
 import numpy as np
@@ -15,6 +16,7 @@ from twincell.agents.tasks import evaluate
 from twincell.encoders import AssemblyFeatures, storage
 from twincell.encoders.collection import offset_labels
 from twincell.envs import InputError
+from twincell.envs.connector.spec import CATALOGUE, DEPTHS
 
 ID = "ConnectorSearch-v0"
 TINY = {"images": 20, "assemblies": 2, "image_steps": 3, "series_steps": 3, "episodes": 1, "updates": 2, "batch": 8}
@@ -36,6 +38,12 @@ def solved(source, episodes, **keywords):
 @pytest.mark.parametrize("yaw", [False, True])
 def test_the_shipped_policies_seat_connectors_that_they_never_saw(yaw):
     assert solved(None, 15, connector={"shape": "random", "clearance": 0.0003}, yaw=yaw) >= 13
+
+
+@pytest.mark.parametrize("depth", DEPTHS)
+def test_the_shallowest_and_the_deepest_plug_are_seated(depth):
+    played = evaluate(ID, episodes=12, split="validation", connector=replace(CATALOGUE["power"], depth=depth))
+    assert all(episode.success for episode in played)
 
 
 def test_a_policy_that_is_stuck_tries_elsewhere_for_a_while():

@@ -24,7 +24,8 @@ from twincell.envs.sim.world import World
 if TYPE_CHECKING:
     from twincell.envs.connector.picture import ConnectorPicture
 
-LIMITS = Limits(low=(-0.3, -0.75, 0.005), high=(0.3, -0.25, 0.4))
+# The floor lies below the deepest seat, by more than the grip varies.
+LIMITS = Limits(low=(-0.3, -0.75, 0.002), high=(0.3, -0.25, 0.4))
 _HOVER = 0.0003  # m between plug and face when an episode begins
 _SEAT_TOLERANCE = 0.0002  # m
 
