@@ -40,7 +40,7 @@ def fit_table(depth: np.ndarray, lens: Intrinsics) -> Pose:
     if len(z) < _LEAST_POINTS:
         raise NoTable("the depth image has too few readings to find the table")
     # A plane is the points p with plane · p = 1.
-    points = np.column_stack([(u - lens.cx) / lens.fx, (v - lens.cy) / lens.fy, np.ones(len(z))]) * z[:, None]
+    points = lens.rays(u, v) * z[:, None]
     weights = np.exp(-sum(((values - values.mean()) / (values.std() + 1)) ** 2 for values in (u, v)) / 4)
     plane = _fullest_plane(points, weights)
     # Around a small table, the floor can fill more of the picture.

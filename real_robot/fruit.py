@@ -83,8 +83,7 @@ class RealFruitScene(RealScene):
         return seen_through(self._lens, self._survey.frame, self.station.camera.intrinsics)
 
     def aim(self, grasp: Grasp) -> None:
-        own, lens = self.station.camera.intrinsics, self._lens
-        u, v = own.project(np.array([(grasp.u - lens.cx) / lens.fx, (grasp.v - lens.cy) / lens.fy, 1.0])).tolist()
+        u, v = self.station.camera.intrinsics.project(self._lens.rays(grasp.u, grasp.v)).tolist()
         self._grasp = grasp._replace(u=u, v=v)
 
     def approach(self, base_from_tool: Pose) -> bool:

@@ -38,7 +38,7 @@ class Survey:
 
     def __init__(self, frame: Frame, lens: Intrinsics, base_from_camera: Pose, area: Area) -> None:
         v, u = np.indices(frame.depth.shape)
-        rays = np.dstack([(u - lens.cx) / lens.fx, (v - lens.cy) / lens.fy, np.ones(u.shape)])
+        rays = lens.rays(u, v)
         points = moved(rays * frame.depth[..., None], base_from_camera)
         inside = area.contains(points) & (frame.depth > 0)
         self.frame = Frame(frame.color, frame.depth * inside)

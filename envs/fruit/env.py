@@ -88,7 +88,7 @@ class FruitGraspEnv(TaskEnv[FruitScene]):
         if not distance > 0:
             return "no_depth"
         area, limits, eye = scene.area, scene.limits, scene.base_from_camera
-        ray = eye[:3, :3] @ ((grasp.u - lens.cx) / lens.fx, (grasp.v - lens.cy) / lens.fy, 1.0)
+        ray = eye[:3, :3] @ lens.rays(grasp.u, grasp.v)
         x, y, surface = point = eye[:3, 3] + distance * ray
         # The level line through that point which the image shows at the grasp's angle.
         step = eye[:3, :3] @ (math.cos(grasp.angle) / lens.fx, math.sin(grasp.angle) / lens.fy, 0.0)

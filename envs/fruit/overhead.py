@@ -57,7 +57,7 @@ class Overhead:
         table.light = self.renderer.light
         coarse = lens.resized(lens.width // _COARSE, lens.height // _COARSE)
         color = cv2.resize(table.render(coarse, self.pose, antialias=False).color, (lens.width, lens.height))
-        u, v = (np.arange(lens.width) - lens.cx) / lens.fx, (np.arange(lens.height) - lens.cy) / lens.fy
+        u, v = lens.rays(np.arange(lens.width), 0)[:, 0], lens.rays(0, np.arange(lens.height))[:, 1]
         across, down, ahead, height = self.pose[2]
         nearness = np.add.outer(*(np.float32(-part / height) for part in (down * v + ahead, across * u)))
         self._backdrop = Frame(np.asarray(color, np.uint8), 1 / nearness)

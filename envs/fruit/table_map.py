@@ -182,9 +182,7 @@ class TableMap:
 
     def _rays(self, pixels: Array) -> Array:
         """In the table's frame, to the points 1 m along the camera's axis that pixels (n × 2) show."""
-        lens = self.lens
-        slopes = (pixels - (lens.cx, lens.cy)) / (lens.fx, lens.fy)
-        rays: Array = np.column_stack([slopes, np.ones(len(pixels))]) @ self.table_from_camera[:3, :3].T
+        rays: Array = self.lens.rays(*pixels.T) @ self.table_from_camera[:3, :3].T
         return rays
 
     def _readings_around(self, pixel: Array) -> tuple[NDArray[np.int64], Array]:

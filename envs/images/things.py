@@ -43,8 +43,9 @@ class Tabletop(NamedTuple):
 def table_points(depth: np.ndarray, lens: Intrinsics) -> tuple[Pose, NDArray[np.float32], Array]:
     """The first three attributes of a `Tabletop`."""
     table_from_camera = fit_table(depth, lens)
-    x, y = np.meshgrid((np.arange(lens.width) - lens.cx) / lens.fx, (np.arange(lens.height) - lens.cy) / lens.fy)
-    rays, eye = np.dstack([x, y, np.ones_like(x)]) @ table_from_camera[:3, :3].T, table_from_camera[:3, 3]
+    seen = lens.rays(np.arange(lens.width), np.arange(lens.height)[:, None])
+    x, y = seen[..., 0], seen[..., 1]
+    rays, eye = seen @ table_from_camera[:3, :3].T, table_from_camera[:3, 3]
 
     def terms(x: Array, y: Array) -> Array:
         return np.stack([np.ones_like(x), x, y, x * x, x * y, y * y], axis=-1)
