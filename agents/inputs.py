@@ -2,16 +2,16 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import safetensors
 
 from twincell.envs.errors import InputError
+from twincell.envs.files import digest_of
 from twincell.envs.images.captures import Captures
 from twincell.envs.objects import cache
-from twincell.envs.objects.spec import specs_of
 from twincell.envs.task import kind_of
 
 Inputs = dict[str, str]  # by what a message calls each
@@ -24,22 +24,16 @@ def digests(given: Mapping[str, Any]) -> Inputs:
 
     Make the env first, which checks its meshes and notes their textures.
     """
-    found = {}
-    for spec in specs_of(given["objects"]) if given.get("objects") else []:
-        path = spec.file.expanduser()
-        entry = cache.entry_for(path.read_bytes())
-        found[f"the mesh {spec.file}"] = entry.stem[:16]
-        for name, contents in cache.companions(entry, path.parent).items():
-            found[f"{name}, beside {spec.file},"] = _digest(each.encode() for each in contents)
+    found = cache.digests(given.get("objects"))
     if data := given.get("data"):
-        found[f"the data in {data}"] = _digest(map(_header, shards_under(Path(data))))
+        found[f"the data in {data}"] = digest_of(map(_header, shards_under(Path(data))))
     if labels := given.get("labels"):
         # Their folder may move, so it is not named.
         captures = Captures(labels)
         files = (path.read_bytes() for name in captures.marked() for path in captures.files(name))
         found["a marked frame"], found["the marks' camera"] = (
-            _digest(files),
-            _digest([repr(captures.intrinsics).encode()]),
+            digest_of(files),
+            digest_of([repr(captures.intrinsics).encode()]),
         )
     if cell := given.get("cell"):
         # A rehearsal's data must not pass for the robot's. All else in a cell file may be taught again.
@@ -67,10 +61,6 @@ def refuse_changed(folder: Path, began: Inputs, now: Inputs) -> None:
         if name == _CELL:
             raise InputError(f"{folder} holds a run on a {began[name]} cell, not a {digest} one; choose another folder")
         raise InputError(f"{name} has changed since the run in {folder} began; restore it, or choose another folder")
-
-
-def _digest(parts: Iterable[bytes]) -> str:
-    return hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()[:16]
 
 
 def _header(shard: Path) -> bytes:

@@ -1,9 +1,10 @@
 """Reading users' files, and writing so that a crash leaves the old file or the new one, and never half of either."""
 
 import dataclasses
+import hashlib
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -103,3 +104,8 @@ def check_format(path: Path, found: object, known: int) -> None:
     """Refuses a stored format that this release does not know."""
     if found != known:
         raise InputError(f"{path} has format {found}, and this twincell reads format {known}; upgrade twincell")
+
+
+def digest_of(parts: Iterable[bytes]) -> str:
+    """A short digest of several contents, in their order."""
+    return hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()[:16]

@@ -18,6 +18,7 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 
 from twincell.envs.errors import InputError
 from twincell.envs.files import as_json, check_format, locked, write_file
+from twincell.envs.objects import cache
 from twincell.envs.task import kind_of
 
 try:
@@ -183,6 +184,7 @@ def _index_for(folder: Path, env: gym.Env[Any, Any]) -> Info:
     kind = kind_of(cell) if spec else "unknown"
     if cell is not None and kind == "simulated":
         keywords["cell"] = {name: value for name, value in vars(cell).items() if isinstance(value, int | float | str)}
+    meshes = cache.digests(keywords.get("objects"))
     keywords = as_json({key: value for key, value in keywords.items() if key != "render_mode"})
     index = {
         "dataset_id": name if re.search(r".-v\d+$", name) else f"{name}-v0",
@@ -200,6 +202,7 @@ def _index_for(folder: Path, env: gym.Env[Any, Any]) -> Info:
             "task": spec.id if spec else None,
             "keywords": keywords,
             "cell": kind,
+            **({"meshes": meshes} if meshes else {}),
         },
     }
     # Without a real cell, so that `recover_environment` never moves a robot. A simulated one, which JSON cannot make
@@ -223,6 +226,9 @@ def _read_index(path: Path, wanted: Info) -> Info:
     for key in differing:
         old, new = found["twincell"][key], wanted["twincell"][key]
         raise InputError(f"{folder} holds episodes with {key} = {old!r}, not {new!r}; choose another folder")
+    for name, digest in found["twincell"].get("meshes", {}).items():
+        if wanted["twincell"]["meshes"].get(name, digest) != digest:
+            raise InputError(f"{name} has changed since {folder} was recorded; restore it, or choose another folder")
     if any(found[key] != wanted[key] for key in ("observation_space", "action_space")):
         raise InputError(f"{folder} holds episodes with other observations or actions; choose another folder")
     return found

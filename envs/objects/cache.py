@@ -13,8 +13,9 @@ import numpy as np
 import platformdirs
 
 from twincell.envs.errors import InputError
-from twincell.envs.files import write_file
+from twincell.envs.files import digest_of, write_file
 from twincell.envs.geometry import Array
+from twincell.envs.objects.spec import Objects, specs_of
 from twincell.envs.objects.voxels import Outline, Voxels
 from twincell.envs.render.mesh import Mesh
 
@@ -66,7 +67,19 @@ def write(entry: Path, shape: Shape, folder: Path, companions: list[str]) -> Non
         write_file(entry, buffer.getvalue(), overwrite=True)
 
 
-def companions(entry: Path, folder: Path) -> dict[str, list[str]]:
+def digests(objects: Objects | None) -> dict[str, str]:
+    """Of loaded meshes, with their materials and textures, by what a message calls each."""
+    found = {}
+    for spec in specs_of(objects) if objects else []:
+        path = spec.file.expanduser()
+        entry = entry_for(path.read_bytes())
+        found[f"the mesh {spec.file}"] = entry.stem[:16]
+        for name, contents in _companions(entry, path.parent).items():
+            found[f"{name}, beside {spec.file},"] = digest_of(each.encode() for each in contents)
+    return found
+
+
+def _companions(entry: Path, folder: Path) -> dict[str, list[str]]:
     """The present digests of the materials and textures that a cached mesh names; none if it is not cached."""
     with contextlib.suppress(*_UNREADABLE), entry.open("rb") as stream, np.load(stream) as file:
         return _digests(folder, list(json.loads(str(file["about"]))["companions"]))

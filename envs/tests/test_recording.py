@@ -7,6 +7,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
+import trimesh
 from gymnasium.utils.env_checker import data_equivalence
 
 from twincell.envs import ENV_IDS, InputError
@@ -160,6 +161,21 @@ def test_a_folder_takes_one_process_and_one_kind_of_episode(tmp_path):
     for taken in (tmp_path, Path(__file__)):
         with pytest.raises(InputError, match="something other than a recording"):
             start(taken, Counter())
+
+
+def test_a_changed_mesh_does_not_join_the_old_ones_episodes(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+
+    def record(length):
+        trimesh.creation.box((length, 0.03, 0.03)).export(tmp_path / "bar.stl")
+        with RecordEpisodes(gym.make("ToolSweep-v0", objects=[tmp_path / "bar.stl"]), tmp_path / "demos") as env:
+            play(env, 0)
+
+    record(0.3)
+    with pytest.raises(InputError, match=r"bar\.stl has changed"):
+        record(0.35)
+    record(0.3)
+    assert load(tmp_path / "demos").total_episodes == 2
 
 
 def test_a_dataset_says_what_it_is_of_and_recovers_no_other_env(tmp_path):
