@@ -16,10 +16,10 @@ from twincell.envs import checks
 from twincell.envs.devices import Image
 from twincell.envs.errors import InputError
 from twincell.envs.fruit.drawing import draw_grasps
-from twincell.envs.fruit.spec import CAMERA_HEIGHT, Grasp
-from twincell.envs.geometry import D435, Intrinsics
+from twincell.envs.fruit.spec import CAMERA_HEIGHT, MOST_DEPTH, Grasp
+from twincell.envs.geometry import D435, Array, Intrinsics
 from twincell.envs.images.drawing import shaded
-from twincell.envs.images.things import find_things
+from twincell.envs.images.things import Tabletop, find_things
 from twincell.envs.registration import FRUIT_GRASP, TOOL_HAMMER, TOOL_SWEEP
 from twincell.envs.sim.gripper import STROKE
 from twincell.envs.sim.hand import PAD
@@ -32,6 +32,7 @@ _MOST_PIXELS = 1_500_000
 _PADS = np.array([(1, 1), (-1, 1), (-1, -1), (1, -1)]) * (STROKE / 2, PAD[1] / 2)  # m: the parallel gripper's corners
 _AROUND = 0.2  # m beyond a region of interest that are looked at
 _NEAR = 5  # working pixels
+_TALL, _BESIDE, _ACROSS, _SUMMIT = 0.078, 0.03, 0.07, 0.015  # m; see `_on_summit`
 _FURTHEST = 20.0  # m
 _APART = 0.03  # m between the grasps that are listed
 
@@ -82,7 +83,7 @@ def detect(
 
     if env_id == FRUIT_GRASP:
         image = None if color is None else color[np.ix_(rows, columns)]
-        found = _fruit_grasps(Detector.load(path), image, top.depth, lens, allowed & (top.things > 0) & (depth > 0))
+        found = _fruit_grasps(Detector.load(path), image, top, lens, allowed & (top.things > 0) & (depth > 0))
     else:
         found = tool_grasps(TogNet.load("sweep" if env_id == TOOL_SWEEP else "hammer", path), lens, top, allowed)
 
@@ -105,18 +106,30 @@ def draw(
 
 
 def _fruit_grasps(
-    detector: Detector, color: Image | None, depth: np.ndarray, lens: Intrinsics, targets: np.ndarray
+    detector: Detector, color: Image | None, top: Tabletop, lens: Intrinsics, targets: np.ndarray
 ) -> list[Grasp]:
     """The detector's grasps near the `targets`, each moved onto one: a small thing can lie between its anchors."""
-    grasps = []
-    for grasp in detector.detect(color, depth, lens, maximum_filter(targets, 2 * _NEAR + 1)):
-        rows, columns = np.nonzero(targets)
-        nearest = np.hypot(columns - grasp.u, rows - grasp.v).argmin()
-        u, v = int(columns[nearest]), int(rows[nearest])
-        # The fingertips go no lower than they would have.
-        lower = max(0.0, float(depth[v, u] - depth[round(grasp.v), round(grasp.u)]))
-        grasps.append(grasp._replace(u=u, v=v, depth=max(0.0, grasp.depth - lower)))
+    grasps, (rows, columns), points = [], np.nonzero(targets), top.points[targets]
+    for grasp in detector.detect(color, top.depth, lens, maximum_filter(targets, 2 * _NEAR + 1)):
+        chosen = _on_summit(points, int(np.hypot(columns - grasp.u, rows - grasp.v).argmin()))
+        # The fingertips stay as high as they were, if the fingers are long enough.
+        below = grasp.depth + float(points[chosen, 2] - top.points[round(grasp.v), round(grasp.u), 2])
+        grasps.append(
+            grasp._replace(u=int(columns[chosen]), v=int(rows[chosen]), depth=min(max(0.0, below), MOST_DEPTH))
+        )
     return grasps
+
+
+def _on_summit(points: Array, index: int) -> int:
+    """One of some points (n × 3, table frame); or, on something tall, the one in the middle of its top.
+
+    The network has met little that is taller than an orange, and aims at the rim of a can.
+    """
+    gaps, heights = np.hypot(*(points[:, :2] - points[index, :2]).T), points[:, 2]
+    if (height := np.quantile(heights[gaps < _BESIDE], 0.9)) < _TALL:
+        return index
+    summit = np.flatnonzero((gaps < _ACROSS) & (np.abs(heights - height) < _SUMMIT))
+    return int(summit[np.hypot(*(points[summit, :2] - points[summit, :2].mean(axis=0)).T).argmin()])
 
 
 def _working_lens(depth: np.ndarray, lens: Intrinsics) -> Intrinsics:

@@ -125,7 +125,9 @@ def _read_images(
     else:
         fx, fy, cx, cy = _four_numbers("--intrinsics", "fx,fy,cx,cy", intrinsics)
         fields = [math.degrees(2 * math.atan2(side / 2, focal)) for side, focal in ((width, fx), (height, fy))]
-        if not (all(_FIELD_OF_VIEW[0] < field < _FIELD_OF_VIEW[1] for field in fields) and 0.8 < fx / fy < 1.25):
+        usual = all(_FIELD_OF_VIEW[0] < field < _FIELD_OF_VIEW[1] for field in fields) and 0.8 < fx / fy < 1.25
+        # A crop may leave the axis outside the image, though not far.
+        if not (usual and abs(cx - width / 2) < max(fx, width) and abs(cy - height / 2) < max(fy, height)):
             raise InputError(
                 f"--intrinsics {intrinsics} cannot be fx,fy,cx,cy in pixels for {depth} ({width}×{height})"
             )

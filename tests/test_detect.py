@@ -18,8 +18,8 @@ from twincell.benchmarks.parts_scenes import THINGS, random_thing, shoot
 from twincell.cli.main import main
 from twincell.envs import InputError
 from twincell.envs.fruit.drawing import draw_grasps
-from twincell.envs.fruit.spec import Grasp
-from twincell.envs.geometry import D435, Intrinsics, invert, look_at
+from twincell.envs.fruit.spec import Grasp, fold
+from twincell.envs.geometry import D435, Intrinsics, invert, look_at, make_pose
 from twincell.envs.images.reading import read_color, read_depth
 from twincell.envs.render import mesh
 from twincell.envs.render.renderer import Renderer
@@ -79,6 +79,23 @@ def test_any_one_thing_is_grasped_and_a_bare_table_is_not(env):
     for _ in range(3):
         (color, depth), lens, _ = shoot(rng, None)
         assert detect(env, depth, lens, color) == []
+
+
+@pytest.mark.parametrize("side", [0.03, 0.04, 0.05])
+def test_a_cube_is_held_by_its_faces(side):
+    for turn in np.radians([10, 40, 75]):
+        cube = mesh.box((side,) * 3, (0, 0, side / 2)).placed(make_pose((0.03, 0.02, 0), (0, 0, turn)))
+        depth = Renderer([TABLE, cube]).render(D435, look_at((0, 0, 0.8), (0, 0, 0), (0, 1, 0)), antialias=False).depth
+        best = detect(HAMMER, add_depth_noise(depth, np.random.default_rng(0)), D435)[0]
+        assert abs(fold(best.angle + turn)) < math.radians(15)
+
+
+@pytest.mark.parametrize("height", [0.05, 0.115, 0.14])
+def test_a_can_is_held_around_its_middle(height):
+    color, depth = Renderer([TABLE, mesh.cylinder(0.033, 0.0, height)]).render(D435, POSE, antialias=False)
+    best = detect(ENV_IDS[0], depth, D435, color)[0]
+    x, y, z = on_table(best.u, best.v, depth)
+    assert math.hypot(x, y) < 0.012 and 0.035 < best.depth <= min(0.08, z - 0.003)
 
 
 def test_a_mat_is_table_and_an_arm_is_not_a_thing():
@@ -196,6 +213,7 @@ def test_bad_input_gets_one_line_that_names_it(twincell, frame, tmp_path):
         "preview.png": (_png(color[..., 0]), "8 bits"),
         "zeros.npy": (_npy(depth * 0), "no depth readings"),
         "microns.npy": (_npy(depth * 1e6), "metres or millimetres"),
+        "tenths.npy": (_npy(depth * 1e4), "give its depth unit"),
         "cloud.npy": (_npy(np.ones((5000, 3))), "each side must be"),
         "stack.npy": (_npy(np.ones((9, 48, 64))), "not one image"),
         "pickle.npy": (_npy(np.array([{}])), "damaged"),
@@ -213,6 +231,8 @@ def test_bad_input_gets_one_line_that_names_it(twincell, frame, tmp_path):
         "--depth d.npy --color d.png": ("d.png", "depth and not colour"),
         "--depth d.png --intrinsics 617,319.5,239.5": ("--intrinsics", "four numbers"),
         "--depth d.png --intrinsics 617,319.5,617,239.5": ("d.png", "cannot be fx,fy,cx,cy"),
+        "--depth d.png --intrinsics 617,617,3195,2395": ("d.png", "cannot be fx,fy,cx,cy"),
+        "--depth d.png --depth-unit 0": ("d.png", "give the right depth unit"),
         "--depth d.png --intrinsics 0.96,1.28,0.5,0.5": ("d.png", "in pixels"),
         "--depth d.png --roi 100,100,50,50": ("100,100,50,50", "x0,y0,x1,y1"),
         "--depth d.png --picture half.png": ("half.png", "already exists"),

@@ -68,8 +68,12 @@ def candidate_grasps(depth: Depth, count: int, rng: np.random.Generator) -> Arra
     """`antipodal_grasps`; or, if there are none, grasps at the middle of whatever shows."""
     if len(grasps := antipodal_grasps(depth, count, rng)):
         return grasps
-    middle = crops.centroid(crops.heights_of(depth))
-    return np.array([(*middle, GRASPS.low[2], yaw) for yaw in np.linspace(0, np.pi, 12, endpoint=False)])
+    return grasps_around(crops.centroid(crops.heights_of(depth)), 12)
+
+
+def grasps_around(middle: Array, count: int) -> Array:
+    """Low grasps (n × 4 places) at one point (x, y), turned evenly."""
+    return np.array([(*middle, GRASPS.low[2], yaw) for yaw in np.linspace(0, np.pi, count, endpoint=False)])
 
 
 def _unit(vectors: Array) -> Array:

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
-from twincell.agents.tools.antipodal import FOOTPRINT, candidate_grasps, under
+from twincell.agents.tools.antipodal import FOOTPRINT, candidate_grasps, grasps_around, under
 from twincell.agents.tools.network import TogNet
 from twincell.agents.tools.planner import Planner
 from twincell.envs.fruit.spec import Grasp
@@ -15,7 +15,7 @@ from twincell.envs.images.things import Tabletop
 from twincell.envs.sim.gripper import STROKE
 from twincell.envs.sim.hand import PAD
 from twincell.envs.tools.depth_map import RAISED, Depth, cell_centers, heights_from
-from twincell.envs.tools.spec import GRASPS, MAP_SIZE, MAP_SPAN, TABLE_DEPTH, wrap
+from twincell.envs.tools.spec import GRASPS, MAP_SIZE, MAP_SPAN, TABLE_DEPTH, turned, wrap
 
 _MOST_THINGS, _CANDIDATES = 12, 256
 _THINNEST = 1.5 * RAISED  # m: a lower thing is mapped as this high, since the map would drop it
@@ -72,19 +72,23 @@ def tool_grasps(network: TogNet, lens: Intrinsics, top: Tabletop, allowed: np.nd
 def _choose(network: TogNet, maps: _Maps) -> tuple[Array, Array]:
     """The antipodal grasps (n × 4 places) that leave room for the fingers, and their qualities."""
     rng = np.random.default_rng(0)
+    rows, columns = np.nonzero(maps.heights)
+    cells = cell_centers(rows, columns, MAP_SIZE)
+    middle = np.average(cells, axis=0, weights=maps.heights[rows, columns])
+    length = 2 * cv2.minEnclosingCircle(cells.astype(np.float32))[1] + _CELL
+    slender = length**2 >= _SLENDER * len(cells) * _CELL**2 and np.quantile(maps.heights[rows, columns], 0.9) <= _LYING
     grasps = candidate_grasps(np.float32(TABLE_DEPTH) - maps.heights, _CANDIDATES, rng)
+    if not slender:
+        # The sampler's smoothing rounds a small block, so that it offers opposite corners.
+        grasps = np.vstack([grasps, grasps_around(middle, 36)])
     bite = under(maps.targets, grasps[:, :2], grasps[:, 3], _BITE)
     possible = (bite[:, 2] > 0.75) & (under(maps.obstacles, grasps[:, :2], grasps[:, 3], FOOTPRINT).max(axis=1) <= 0.5)
     grasps, bite = grasps[possible], bite[possible]
     if not len(grasps):
         return grasps, np.zeros(0)
 
-    rows, columns = np.nonzero(maps.heights)
-    cells = cell_centers(rows, columns, MAP_SIZE)
-    middle = np.average(cells, axis=0, weights=maps.heights[rows, columns])
     qualities = _PLAIN * np.exp(-np.linalg.norm(grasps[:, :2] - middle, axis=1) / _BALANCE)
-    length = 2 * cv2.minEnclosingCircle(cells.astype(np.float32))[1] + _CELL
-    if length**2 >= _SLENDER * len(cells) * _CELL**2 and np.quantile(maps.heights[rows, columns], 0.9) <= _LYING:
+    if slender:
         widths = STROKE * under(np.sign(maps.heights), grasps[:, :2], grasps[:, 3], _GAP).mean(axis=1)
         width = float(np.quantile(widths, 0.25))
         # Even a tool that cannot do the task is held by its handle.
@@ -95,8 +99,19 @@ def _choose(network: TogNet, maps: _Maps) -> tuple[Array, Array]:
         enlarged = np.asarray(cv2.warpAffine(maps.heights * scale, about_middle, (MAP_SIZE, MAP_SIZE)), np.float32)
         planner = Planner(network, np.float32(TABLE_DEPTH) - enlarged.clip(0, _LYING), rng)
         qualities = np.maximum(qualities, np.exp(planner.score(grasps * (scale, scale, 1, 1), "checked")) / scale)
+    else:
+        spans = _spans(grasps, cells)
+        qualities *= (spans.min() / spans) ** 2
     blind = under(maps.unseen, grasps[:, :2], grasps[:, 3], FOOTPRINT).mean(axis=1)
     return grasps, qualities * bite.mean(axis=1) ** 4 * (1 - blind / 2)
+
+
+def _spans(grasps: Array, cells: Array) -> Array:
+    """How far apart (m) each grasp's pads are when they first meet a thing's cells (n × 2)."""
+    along, across = np.moveaxis(turned(cells - grasps[:, None, :2], -grasps[:, 3:]), -1, 0)
+    between = (np.abs(across) <= PAD[1] / 2) & (np.abs(along) <= STROKE / 2)
+    spans: Array = np.ptp(np.where(between, along, 0.0), axis=1) + _CELL
+    return spans
 
 
 def _in_image(

@@ -20,6 +20,7 @@ COLOR_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".n
 SIDES = (32, 8192)  # pixels, at least and at most
 _MOST_BYTES = 600_000_000
 _MEDIAN = (0.1, 10.0)  # m: where an image's middle reading has to lie. Metres and millimetres cannot both put it there
+_NEAREST = 3.0  # m. With nothing nearer, the counts are likelier to be finer than millimetres, as a D405's are
 _FURTHEST = 30.0  # m, past which a reading is a camera's code for none, such as 65535
 
 
@@ -40,13 +41,15 @@ def read_depth(path: Path, unit: float | None = None) -> NDArray[np.float32]:
     if not valid.any():
         raise InputError(f"{path} has no depth readings; check that the camera is not covered or too close")
     median = float(np.median(counts[valid]))
-    units = [each for each in ([unit] if unit else [1.0, 0.001]) if _MEDIAN[0] <= median * each < _MEDIAN[1]]
+    units = [each for each in ([1.0, 0.001] if unit is None else [unit]) if _MEDIAN[0] <= median * each < _MEDIAN[1]]
     if not units:
-        reading = f"in units of {unit:g} m" if unit else "in either metres or millimetres"
+        reading = "in either metres or millimetres" if unit is None else f"in units of {unit:g} m"
         raise InputError(
             f"{path} has a median depth of {median:g}, which is not {_MEDIAN[0]:g} to {_MEDIAN[1]:g} m {reading}; "
             "give the right depth unit"
         )
+    if unit is None and (nearest := np.quantile(counts[valid], 0.05) * units[0]) > _NEAREST:
+        raise InputError(f"{path} would show nothing nearer than {nearest:.1f} m; give its depth unit, such as 0.0001")
     metres = np.where(valid, counts, 0).astype(float) * units[0]
     return np.where(metres < _FURTHEST, metres, 0.0).astype(np.float32)
 

@@ -15,6 +15,7 @@ from twincell.envs.objects.voxels import Outline
 from twincell.envs.render.mesh import Mesh
 
 MOST_BYTES = 600_000_000
+_THINNEST = 0.008  # m at its widest: a thinner object is likelier to be in other units
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -103,7 +104,10 @@ def _work_out(path: Path, content: bytes, entry: Path, spec: ObjectSpec, kind: K
     surface = read_surface(path, content)
     square, voxels = fill(surface.vertices, surface.faces, surface.samples)
     if voxels.closed < CLOSED or square.filled.sum() < 1000:
-        raise InputError(f"{path} encloses no volume: too much of its surface is missing; close it, or scan all sides")
+        raise InputError(
+            f"{path} encloses no volume: too much of its surface is open; close it, scan all sides, or crop away the "
+            "table that it stood on"
+        )
     _units(spec, kind, square.outline())  # refuses before the slow part
     shape = cache.Shape(square.outline(), voxels, *shells_of(square, surface))
     cache.write(entry, shape, path.parent, surface.companions)
@@ -128,7 +132,8 @@ def _units(spec: ObjectSpec, kind: Kind, outline: Outline) -> str:
 
     fitting = [units for units in readings if not misfit(units)]
     # A file that fits only in centimetres or inches is as likely to hold something too small or too big.
-    if len(fitting) == 1 and (spec.units or fitting[0] in ("m", "mm")):
+    usual = [units for units in fitting if units in ("m", "mm") and outline.widths.max() * UNITS[units] >= _THINNEST]
+    if len(fitting) == 1 and (spec.units or usual):
         return fitting[0]
     if fitting:
         lengths = " or ".join(f"{length * UNITS[units] * 100:.3g} cm with units={units}" for units in fitting)

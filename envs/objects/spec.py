@@ -1,7 +1,7 @@
 """What a user says about an object, and what a task expects of one."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self, TypeAlias
 
@@ -61,6 +61,9 @@ class ObjectSpec(BaseModel):
 def specs_of(objects: Objects) -> list[ObjectSpec]:
     """Checks an env's `objects` keyword. One entry may stand without a list."""
     single = isinstance(objects, str | Mapping) or not isinstance(objects, Sequence)
+    if single and isinstance(objects, Iterable) and not isinstance(objects, str | Mapping):
+        # A vector env reads it once for each copy, and a seed picks from it by position.
+        raise InputError(f"objects must be a list, not a {type(objects).__name__}; wrap it in sorted(...)")
     entries: Any = [objects] if single else objects
     if not entries:
         raise InputError("objects is empty; name at least one mesh file, or leave it out")

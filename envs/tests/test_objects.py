@@ -228,6 +228,7 @@ def test_a_damaged_or_unwritable_cache_costs_only_time(file, monkeypatch):
         ((13, 1, 1), None, "13 cm with units=cm or 33.* cm with units=in; give its units"),
         ((0.3, 0.12, 0.12), None, "too big for the gripper: 12. mm"),
         ((45, 5, 5), None, "45.* cm with units=cm; give its units"),
+        ((120, 4, 4), None, "12.* cm with units=mm; give its units"),
         ((900, 30, 30), None, "too big: 9. cm"),
         ((300, 30, 30), "m", "too big: 3"),
     ],
@@ -276,6 +277,7 @@ def test_a_bad_file_gets_one_line_that_names_it(tmp_path, capfd):
     ("objects", "message"),
     [
         ([], "at least one"),
+        ({"a.obj", "b.obj"}, "must be a list, not a set"),
         ([3], "must be a path"),
         (["absent.obj"], "no file absent.obj"),
         ([{"file": "a.obj", "mass": 665}], "a.obj: mass = 665 kg, but it should be less than or equal to 5"),
