@@ -39,7 +39,10 @@ def register_task(env_id: str, entry_point: str | Callable[..., gym.Env[Any, Any
     """Registers a task with its step limit, unless Gymnasium knows it already."""
     if env_id not in gym.registry:
         wrapper = WrapperSpec(NameTimeout.__name__, f"{__name__}:{NameTimeout.__name__}", {})
-        gym.register(env_id, entry_point, max_episode_steps=steps, additional_wrappers=(wrapper,))
+        # After a first reset that failed, as at a cell's fault, Gymnasium's passive checker crashes in the next step.
+        gym.register(
+            env_id, entry_point, max_episode_steps=steps, disable_env_checker=True, additional_wrappers=(wrapper,)
+        )
 
 
 def register() -> None:

@@ -218,3 +218,10 @@ sys.exit(", ".join(unwanted & set(sys.modules)) or 0)
 """
     result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, timeout=300)
     assert (result.returncode, result.stdout) == (0, ""), result.stderr
+
+
+def test_it_plays_after_a_first_reset_that_failed(make):
+    env = make()
+    with pytest.raises(InputError):
+        env.reset(options={"misspelt": 1})
+    assert len(episode(env, 0, actions_for(env, 1))) == 2
