@@ -88,6 +88,8 @@ def load_policy(env: Env, source: str | os.PathLike[str] | None = None) -> Polic
         env: From `gym.make`. It is not reset, so a robot does not move.
         source: None for the shipped weights, a baseline's name, a run folder or a policy file.
     """
+    if isinstance(env, gym.vector.VectorEnv):
+        raise InputError("load_policy needs one env from gym.make, not a vector env; its policy then takes batches too")
     env_id = env.unwrapped.spec.id if env.unwrapped.spec else None
     agents = agents_for(env_id)
     if isinstance(source, str) and source in agents.baselines:

@@ -19,6 +19,7 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 from twincell.envs.errors import InputError
 from twincell.envs.files import as_json, check_format, locked, write_file
 from twincell.envs.objects import cache
+from twincell.envs.registration import ENV_IDS
 from twincell.envs.task import kind_of
 
 try:
@@ -184,7 +185,7 @@ def _index_for(folder: Path, env: gym.Env[Any, Any]) -> Info:
     kind = kind_of(cell) if spec else "unknown"
     if cell is not None and kind == "simulated":
         keywords["cell"] = {name: value for name, value in vars(cell).items() if isinstance(value, int | float | str)}
-    meshes = cache.digests(keywords.get("objects"))
+    meshes = cache.digests(keywords.get("objects")) if spec and spec.id in ENV_IDS else {}
     keywords = as_json({key: value for key, value in keywords.items() if key != "render_mode"})
     index = {
         "dataset_id": name if re.search(r".-v\d+$", name) else f"{name}-v0",

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 import torch
+import trimesh
 
 from twincell.agents import collect, load_policy, shards, train
 from twincell.agents.evaluation import play
@@ -228,3 +229,10 @@ def test_the_search_needs_a_seed():
         env.reset(seed=0)
         with pytest.raises(InputError, match="seed"):
             load_policy(env, "search").predict(env.reset()[0])
+
+
+def test_the_fingers_hold_a_tool_of_a_few_grams(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    trimesh.creation.box((0.3, 0.028, 0.028)).export(tmp_path / "straw.stl")
+    played = evaluate(SWEEP, episodes=3, split="validation", objects=[{"file": tmp_path / "straw.stl", "mass": 0.002}])
+    assert [episode.steps for episode in played] == [2] * 3

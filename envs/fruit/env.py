@@ -127,10 +127,12 @@ class FruitGraspEnv(TaskEnv[FruitScene]):
             raise InputError(f"the options are 'count', 'oddments' and 'alike', not {', '.join(map(repr, unknown))}")
         count = options.get("count", rng.integers(spec.COUNTS[0], spec.COUNTS[1] + 1))
         count = checks.whole_number("count", count, 1, spec.COUNTS[1])
-        info = scene.arrange(rng, count, Mix(*(bool(options.get(name)) for name in Mix._fields)))
+        info = {"count": count, **scene.arrange(rng, count, Mix(*(bool(options.get(name)) for name in Mix._fields)))}
+        if "count" in options and info["count"] < count:
+            raise InputError(f"only {info['count']} of these objects fit on the table; give a lower count, or none")
         self._film(scene)
-        self._attempts = spec.ATTEMPTS_PER_FRUIT * count
-        return self.observe(), {"count": count, **info}
+        self._attempts = spec.ATTEMPTS_PER_FRUIT * info["count"]
+        return self.observe(), info
 
     def _act(self, scene: FruitScene, action: Array) -> tuple[Observation, float, bool, Info]:
         failure = self.attempt(Grasp.from_action(action, self.lens))

@@ -46,7 +46,7 @@ class FruitScene(GraspingScene, Protocol):
         """Where fruit is grasped."""
 
     def arrange(self, rng: np.random.Generator, count: int, mix: Mix) -> Info:
-        """Lays out so many fruit, and returns what only this world knows of them."""
+        """Lays out so many fruit, and returns what only this world knows of them: their `count`, if fewer fit."""
 
     def look(self) -> Frame:
         """A new frame of the table at rest, through the lens that the scene was opened with."""

@@ -111,6 +111,7 @@ class SimFruitScene:
         table = [Box(TABLE.size, (0.0, 0.0, 0.0))]
         self._table = world.add_body(table, make_pose(TABLE.center), friction=_TABLE_FRICTION)
         self.spread = Spread(world, fruit, MIDDLE, rng)
+        fruit = list(self.spread.fruit.values())
         self.gripper = SoftHand(world, base_from_tool)
         self.camera = Overhead(self._lens, MIDDLE, [each.mesh for each in fruit], rng if self._cell.randomize else None)
         world.observers.append(self._feel)
@@ -119,7 +120,7 @@ class SimFruitScene:
         self._on_frame: Callable[[], object] | None = None
         self._grasp: Grasp | None = None
         self._glide: tuple[Pose, Sequence[int]] = np.eye(4), ()
-        return {"kinds": tuple(each.kind for each in fruit)}
+        return {"count": len(fruit), "kinds": tuple(each.kind for each in fruit)}
 
     def watch(self, callback: Callable[[], object], ticks: int) -> None:
         self._on_frame = callback

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from twincell.envs.control import RATE
-from twincell.envs.errors import InputError
 from twincell.envs.fruit.produce import Fruit
 from twincell.envs.geometry import Array, Pose, make_pose, moved
 from twincell.envs.sim.bullet import pybullet
@@ -24,7 +23,7 @@ _AWAY = make_pose((0.0, 0.0, -5.0))
 
 
 class Spread:
-    """Lays fruit at rest around `middle` (x, y), on a table whose top is at z = 0.
+    """Lays fruit at rest around `middle` (x, y), on a table whose top is at z = 0, until one finds no room.
 
     Attributes:
         fruit: What was laid out, by PyBullet's id.
@@ -42,7 +41,11 @@ class Spread:
             body = world.add_hulls(each.hulls, _AWAY, friction=each.friction, mass=each.mass, moments=each.moments)
             pybullet.changeDynamics(body, -1, angularDamping=_ROLLING_LOSS, physicsClientId=self._client)
             self.fruit[body] = each
-            self.put(body, self._find_place(body, middle, rng))
+            pose = self._find_place(body, middle, rng)
+            self.put(body, _AWAY if pose is None else pose)
+            if pose is None:
+                del self.fruit[body]
+                break
             self.present.append(body)
 
     def pose(self, body: int) -> Pose:
@@ -126,14 +129,14 @@ class Spread:
             body, -1, mass=mass, localInertiaDiagonal=moments, activationState=state, physicsClientId=self._client
         )
 
-    def _find_place(self, body: int, middle: Array, rng: np.random.Generator) -> Pose:
+    def _find_place(self, body: int, middle: Array, rng: np.random.Generator) -> Pose | None:
         for span in [HALF_SPAN] * _TRIES + [_CROWDED_SPAN] * _TRIES:
             pose = self.fruit[body].lying(rng)
             pose[:2, 3] = middle + rng.uniform(-1, 1, 2) * span
             if (room := self._room(body, pose)) > _GAP:
                 break
         else:
-            raise InputError("these objects do not all fit on the table; use smaller ones, or a lower count")
+            return None
         if self.present and rng.random() < _HUDDLED:
             ways = [self._poses[other][:2, 3] - pose[:2, 3] for other in self.present]
             way = min(ways, key=lambda way: math.hypot(*way))

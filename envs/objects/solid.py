@@ -15,6 +15,7 @@ from twincell.envs.objects.voxels import Outline
 from twincell.envs.render.mesh import Mesh
 
 MOST_BYTES = 600_000_000
+_SLACK = 1.015  # on each limit, since sizes are measured on a grid
 _THINNEST = 0.008  # m at its widest: a thinner object is likelier to be in other units
 
 
@@ -69,7 +70,7 @@ def _load(spec: ObjectSpec, kind: Kind) -> Solid:
     scale = UNITS[units]
     points = voxels.points() * scale
     volume = len(points) * (voxels.cell * scale) ** 3
-    mass = spec.mass or min(kind.density * volume, kind.heaviest)
+    mass = max(kind.lightest, spec.mass or min(kind.density * volume, kind.heaviest))
     file_from_solid, moments = Inertia.of(points, np.ones(len(points)), mass)
     # `Inertia` has its thinnest axis first.
     pose = invert(file_from_solid @ make_pose(rotation=(0.0, np.pi / 2, 0.0)))
@@ -121,11 +122,11 @@ def _units(spec: ObjectSpec, kind: Kind, outline: Outline) -> str:
     readings: list[str] = [spec.units] if spec.units else list(UNITS)
 
     def misfit(units: str) -> str | None:
-        if length * UNITS[units] > longest:
+        if length * UNITS[units] > longest * _SLACK:
             return f"is too big: {length * UNITS[units] * 100:.0f} cm long, where the limit is {longest * 100:g}"
-        if length * UNITS[units] < shortest:
+        if length * UNITS[units] < shortest / _SLACK:
             return f"is too small: {length * UNITS[units] * 100:.3g} cm long, where the least is {shortest * 100:g}"
-        if width * UNITS[units] > kind.opening:
+        if width * UNITS[units] > kind.opening * _SLACK:
             wide = width * UNITS[units] * 1000
             return f"is too big for the gripper: {wide:.0f} mm wide, where the limit is {kind.opening * 1000:g}"
         return None

@@ -81,6 +81,7 @@ class Kind(NamedTuple):
         density: kg/m³, for an object whose mass is not given.
         heaviest: kg, which such an object's mass does not pass.
         friction: For an object whose friction is not given.
+        lightest: kg. Anything lighter is given this mass, as the solver would let the fingers squeeze through it.
         has_head: Whether `head` and `head_density` mean anything.
     """
 
@@ -91,4 +92,5 @@ class Kind(NamedTuple):
     density: float
     heaviest: float
     friction: float
+    lightest: float = 0.003
     has_head: bool = False

@@ -13,6 +13,7 @@ from scipy.spatial import KDTree
 from trimesh.transformations import random_rotation_matrix, translation_matrix
 
 from twincell.envs import InputError
+from twincell.envs.fruit.scanned import load_fruit
 from twincell.envs.objects import cache, filling, reading, shells
 from twincell.envs.objects.solid import load_objects
 from twincell.envs.objects.spec import Kind
@@ -238,6 +239,23 @@ def test_an_unclear_or_impossible_size_is_refused_before_the_slow_part(tmp_path,
     trimesh.creation.box(size).export(tmp_path / "bar.stl")
     with pytest.raises(InputError, match=f"bar.stl.*{message}"):
         load_tools({"file": tmp_path / "bar.stl", "units": units})
+
+
+def test_a_table_takes_as_many_large_fruit_as_fit(tmp_path):
+    trimesh.creation.capsule(0.19, 0.05, [12, 12]).export(tmp_path / "squash.stl")
+    env = gym.make("twincell.envs:FruitGrasp-v0", objects=[tmp_path / "squash.stl"], image_size=48)
+    with pytest.raises(InputError, match=r"only \d+ of these objects fit"):
+        env.reset(seed=0, options={"count": 12})
+    for seed in range(3):
+        info = env.reset(seed=seed)[1]
+        assert 4 <= info["count"] == len(info["kinds"]) == len(env.unwrapped.scene.spread.present)
+        steps = next(step for step in range(1, 25) if env.step(-np.ones(4))[3])
+        assert steps == 2 * info["count"]
+
+
+def test_the_smallest_fruit_loads(tmp_path):
+    trimesh.creation.icosphere(3, 12.5).export(tmp_path / "cherry.stl")
+    assert load_fruit(tmp_path / "cherry.stl")[0].radius == pytest.approx(0.0125, abs=0.002)
 
 
 def _exported(form):

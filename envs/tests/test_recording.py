@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import trimesh
+from gymnasium.envs.classic_control import CartPoleEnv
 from gymnasium.utils.env_checker import data_equivalence
 
 from twincell.envs import ENV_IDS, InputError
@@ -176,6 +177,13 @@ def test_a_changed_mesh_does_not_join_the_old_ones_episodes(tmp_path, monkeypatc
         record(0.35)
     record(0.3)
     assert load(tmp_path / "demos").total_episodes == 2
+
+
+def test_another_envs_objects_are_not_taken_for_meshes(tmp_path):
+    spec = gym.envs.registration.EnvSpec("Own-v0", lambda objects: CartPoleEnv(), kwargs={"objects": ["cube"]})
+    with RecordEpisodes(gym.make(spec), tmp_path) as env:
+        play(env, 0)
+    assert load(tmp_path).total_episodes == 1
 
 
 def test_a_dataset_says_what_it_is_of_and_recovers_no_other_env(tmp_path):

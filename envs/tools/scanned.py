@@ -20,7 +20,17 @@ from twincell.envs.tools.shapes import Part, Tool
 from twincell.envs.tools.spec import turned
 
 # The longest still lies inside the map wherever it is dropped. The density is between wood's and a steel hammer's.
-TOOL = Kind("tool", (0.08, 0.5), STROKE - 0.008, 0.25, density=2000.0, heaviest=MASS[1], friction=0.65, has_head=True)
+TOOL = Kind(
+    "tool",
+    (0.08, 0.5),
+    STROKE - 0.008,
+    0.25,
+    density=2000.0,
+    heaviest=MASS[1],
+    friction=0.65,
+    lightest=0.05,
+    has_head=True,
+)
 
 _SLICES = 50  # along the handle
 _SWELLING = 1.3  # times the handle's width, from which a bulge is a head
