@@ -41,8 +41,8 @@ def _against_highest_point(results: Results) -> str:
     ours, theirs = (results[name]["failures_by_table"] for name in ("shipped", "highest-point"))
     tables = min(len(ours), len(theirs))
     return (
-        f"On the {tables} tables that both played, the detector's failures came to {sum(ours[:tables])}, and the highest "
-        f"point's to {sum(theirs[:tables])}."
+        f"On the {tables} tables that both played, the detector's failures came to {sum(ours[:tables])}, and the "
+        f"highest point's to {sum(theirs[:tables])}."
     )
 
 
