@@ -32,7 +32,8 @@ _MOST_PIXELS = 1_500_000
 _PADS = np.array([(1, 1), (-1, 1), (-1, -1), (1, -1)]) * (STROKE / 2, PAD[1] / 2)  # m: the parallel gripper's corners
 _AROUND = 0.2  # m beyond a region of interest that are looked at
 _NEAR = 5  # working pixels
-_TALL, _BESIDE, _ACROSS, _SUMMIT = 0.078, 0.03, 0.07, 0.015  # m; see `_on_summit`
+_TALL, _BESIDE = 0.078, 0.03  # m: a thing is tall if it stands this high, this near to a grasp
+_ACROSS, _SUMMIT = 0.07, 0.015  # m: its top is what lies this near to the grasp, and to that height
 _FURTHEST = 20.0  # m
 _APART = 0.03  # m between the grasps that are listed
 
@@ -114,9 +115,8 @@ def _fruit_grasps(
         chosen = _on_summit(points, int(np.hypot(columns - grasp.u, rows - grasp.v).argmin()))
         # The fingertips stay as high as they were, if the fingers are long enough.
         below = grasp.depth + float(points[chosen, 2] - top.points[round(grasp.v), round(grasp.u), 2])
-        grasps.append(
-            grasp._replace(u=int(columns[chosen]), v=int(rows[chosen]), depth=min(max(0.0, below), MOST_DEPTH))
-        )
+        u, v = int(columns[chosen]), int(rows[chosen])
+        grasps.append(grasp._replace(u=u, v=v, depth=min(max(0.0, below), MOST_DEPTH)))
     return grasps
 
 
@@ -126,7 +126,7 @@ def _on_summit(points: Array, index: int) -> int:
     The network has met little that is taller than an orange, and aims at the rim of a can.
     """
     gaps, heights = np.hypot(*(points[:, :2] - points[index, :2]).T), points[:, 2]
-    if (height := np.quantile(heights[gaps < _BESIDE], 0.9)) < _TALL:
+    if (height := np.quantile(heights[gaps < _BESIDE], 0.9, method="nearest")) < _TALL:
         return index
     summit = np.flatnonzero((gaps < _ACROSS) & (np.abs(heights - height) < _SUMMIT))
     return int(summit[np.hypot(*(points[summit, :2] - points[summit, :2].mean(axis=0)).T).argmin()])

@@ -70,7 +70,7 @@ def tool_grasps(network: TogNet, lens: Intrinsics, top: Tabletop, allowed: np.nd
 
 
 def _choose(network: TogNet, maps: _Maps) -> tuple[Array, Array]:
-    """The antipodal grasps (n × 4 places) that leave room for the fingers, and their qualities."""
+    """The grasps (n × 4 places) that leave room for the fingers, and their qualities."""
     rng = np.random.default_rng(0)
     rows, columns = np.nonzero(maps.heights)
     cells = cell_centers(rows, columns, MAP_SIZE)
