@@ -1,5 +1,7 @@
 """The soak: each of its checks can fail, and a short one of a real task passes."""
 
+import mmap
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -20,7 +22,9 @@ class Faulty(gym.Env):
     def step(self, action):
         extreme = np.abs(action).max() > 1e6
         if self.fault == "leak":
-            self.kept.append(np.ones(5_000_000))
+            # New pages, since the heap may have room left by earlier tests.
+            self.kept.append(np.frombuffer(mmap.mmap(-1, 40_000_000)))
+            self.kept[-1][:] = 1
         if self.fault == "raise" and extreme:
             raise OverflowError("too far")
         x = (action if self.fault == "unclipped" else action.clip(-1, 1)).astype(np.float32)
