@@ -12,7 +12,13 @@ from twincell.envs.task import Scene
 
 
 class ConnectorScene(Scene, Protocol):
-    """A plug in the gripper, whose tip is the tool centre point, and a socket."""
+    """A plug in the gripper, whose tip is the tool centre point, and a socket.
+
+    Attributes:
+        projection: `projection` of the policy's image, from the camera's calibration.
+    """
+
+    projection: Array
 
     def reset(self, rng: np.random.Generator, connector: Connector, offset: Array) -> Plug:
         """Begins an episode with the plug pressing on the socket's face, `offset` (m, tool x and y) from the hole.

@@ -11,6 +11,7 @@ from twincell.envs.connector.env import ConnectorSearchEnv
 from twincell.envs.connector.parts import FLANGE_FROM_TOOL
 from twincell.envs.connector.picture import ConnectorPicture
 from twincell.envs.connector.plug import Plug, offset_pose
+from twincell.envs.connector.projection import USUAL_PROJECTION
 from twincell.envs.connector.spec import Connector
 from twincell.envs.connector.variation import Variation
 from twincell.envs.connector.view import ConnectorView
@@ -83,6 +84,7 @@ class SimConnectorScene:
         )
         self._camera = self.robot.add_camera(self.view, Mount(True, variation.tool_from_camera), self._view.lens, noise)
         self._view.dress(variation)
+        self.projection = USUAL_PROJECTION
         return on_face @ make_pose((0.0, 0.0, self.depth))
 
     def view(self) -> Renderer:

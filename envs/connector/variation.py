@@ -8,11 +8,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from twincell.envs.connector.panel import ON_TABLE, SOCKET_HEIGHT, SOCKET_PLACE
-from twincell.envs.geometry import Pose, Vector, look_at, make_pose, pointing_down
+from twincell.envs.connector.projection import USUAL_MOUNT
+from twincell.envs.geometry import Pose, Vector, make_pose, pointing_down
 from twincell.envs.render.renderer import Light
-
-# On the wrist, 18 cm from the plug's tip and 45° above the face. It looks at a corner, so both offsets show.
-_CAMERA = look_at(eye=(0.09, 0.09, -0.127), target=(0.0, 0.0, -0.001), up=(0.0, 0.0, -1.0))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +30,7 @@ class Variation:
     base_from_socket: Pose = field(default_factory=ON_TABLE.copy)
     base_from_panel: Pose = field(default_factory=lambda: np.eye(4))
     tool_from_plug: Pose = field(default_factory=lambda: np.eye(4))
-    tool_from_camera: Pose = field(default_factory=_CAMERA.copy)
+    tool_from_camera: Pose = field(default_factory=USUAL_MOUNT.copy)
     friction: float = 0.35
     colors: tuple[Vector, Vector, Vector] = ((0.2, 0.22, 0.27), (0.85, 0.83, 0.76), (0.42, 0.47, 0.5))
     light: Light = field(default_factory=Light)
@@ -69,7 +67,7 @@ class Variation:
         return cls(
             base_from_socket=pointing_down((x, y, SOCKET_HEIGHT), yaw=math.radians(between(-30, 30))),
             tool_from_plug=make_pose(within(0.001)),
-            tool_from_camera=_CAMERA @ make_pose(within(0.002), within(math.radians(1))),
+            tool_from_camera=USUAL_MOUNT @ make_pose(within(0.002), within(math.radians(1))),
             friction=between(0.2, 0.5),
             colors=(color(0.1, 0.5), color(0.6, 0.95), color(0.2, 0.7)),
             light=Light(direction=towards, color=lamp(0.4, 0.7), ambient=lamp(0.3, 0.5)),

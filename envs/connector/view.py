@@ -4,6 +4,7 @@ import numpy as np
 
 from twincell.envs.connector import parts
 from twincell.envs.connector.plug import offset_pose
+from twincell.envs.connector.projection import CROP
 from twincell.envs.connector.spec import Connector
 from twincell.envs.connector.variation import Variation
 from twincell.envs.devices import Image, Mount
@@ -13,7 +14,6 @@ from twincell.envs.render.renderer import Renderer
 from twincell.envs.robots.cameras import D435
 from twincell.envs.sim.camera import SimCamera
 
-CROP = (224, 144, 192)  # left, top and side of the policy's view in the D435's image: 56 mm across at the plug
 _TABLE = mesh.quad([(-0.7, 0.25, 0), (-0.7, -0.9, 0), (0.7, -0.9, 0), (0.7, 0.25, 0)])
 
 

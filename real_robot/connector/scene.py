@@ -8,12 +8,13 @@ import numpy as np
 
 from twincell.envs.connector.env import ConnectorSearchEnv
 from twincell.envs.connector.plug import FACE_TOLERANCE, PRESS, Plug, excess_force, offset_pose
+from twincell.envs.connector.projection import USUAL_PROJECTION, projection
 from twincell.envs.connector.spec import Connector
 from twincell.envs.control import PRESS_SPEED, RATE, Plant, Setpoint
 from twincell.envs.controller import HISTORY, move
 from twincell.envs.devices import Image
 from twincell.envs.errors import GripperFault, InputError, MotionFault
-from twincell.envs.geometry import Array, Pose, displacement, from_vector, make_pose
+from twincell.envs.geometry import Array, Pose, displacement, from_vector, invert, make_pose
 from twincell.real_robot.cell import Cell
 from twincell.real_robot.connector import room
 from twincell.real_robot.connector.probing import MOST_SHIFT, Seating, feel_hole, fits_turned, search
@@ -68,6 +69,11 @@ class RealConnectorScene(RealScene):
         self._unseated, self._knows_depth = _MOST_UNSEATED, False
         super().__init__(env, cell)
         self.robot.held = room.held_points(env.connector, self._flange_from_tool)
+        # A camera that was never calibrated is taken to be mounted as the simulation's usually is.
+        self.projection, camera = USUAL_PROJECTION, self.robot.camera
+        if camera.mount.pose is not None:
+            tool_from_camera = invert(self.seated) @ camera.mount.base_from_camera(self.seated)
+            self.projection = projection(camera.intrinsics.cropped(*self._settings.crop, self._size), tool_from_camera)
 
     def prepare(self, env: ConnectorSearchEnv, cell: Cell) -> None:
         self._settings, self._connector, self._size = cell.table(ConnectorTable), env.connector, env.image_size

@@ -4,6 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import model_validator
 
+from twincell.envs.connector.projection import CROP
 from twincell.envs.connector.spec import DEPTHS
 from twincell.envs.errors import InputError
 from twincell.envs.geometry import Intrinsics
@@ -21,7 +22,6 @@ from twincell.real_robot.settings import (
     between,
 )
 
-_USUAL_CROP = (224, 144, 192)  # of a D435
 _FORCE_HEADROOM = 15.0  # N between a push that the task intends and the force at which it gives up
 
 
@@ -41,7 +41,7 @@ grip_force = 100.0
 
     seated: tuple[Position, Position, Position, Angle, Angle, Angle] | None = None
     depth: Annotated[Number, between(*DEPTHS, "metres")] | None = None
-    crop: tuple[Whole, Whole, Whole] = _USUAL_CROP
+    crop: tuple[Whole, Whole, Whole] = CROP
     insertion_force: Annotated[Number, between(5, 100, "newtons")] = 15.0
     extraction_force: Annotated[Number, between(5, 100, "newtons")] = 25.0
     grip_force: Annotated[Number, between(10, 235, "newtons")] = 100.0
@@ -58,9 +58,9 @@ grip_force = 100.0
 
     def crop_for(self, lens: Intrinsics) -> tuple[int, int, int]:
         """`crop`; or if that is still the default, what shows the same through another lens on the same mount."""
-        if self.crop != _USUAL_CROP:
+        if self.crop != CROP:
             return self.crop
-        side = round(_USUAL_CROP[2] * lens.fx / D435.fx)
+        side = round(CROP[2] * lens.fx / D435.fx)
         return (lens.width - side) // 2, (lens.height - side) // 2, side
 
     @property

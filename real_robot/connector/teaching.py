@@ -7,6 +7,7 @@ from pathlib import Path
 import imageio.v3 as imageio
 
 from twincell.envs import checks
+from twincell.envs.connector.projection import crop_at_tip
 from twincell.envs.connector.spec import DEPTHS
 from twincell.envs.devices import Camera
 from twincell.envs.errors import GripperFault, InputError
@@ -29,7 +30,6 @@ _FACE = OperatorRequest(
 _FACE_TRIES = 3
 _FACE_TILT = math.radians(3)  # on one edge, this lifts the middle of the largest plug by under a millimetre
 _BESIDE = 0.0025, 0.04  # m from the hole. Any nearer, and the plug could still be in it
-_VIEW = 0.056  # m across the policy's view at the plug, as in simulation
 
 
 def teach(station: Station, cell: Cell, picture: Path | None = None) -> Iterator[Changes]:
@@ -97,9 +97,8 @@ def _measure_depth(station: Station, seated: Pose) -> float | None:
 
 def _crop(camera: Camera, seated: Pose) -> tuple[int, int, int]:
     """The square around the plug's tip."""
-    intrinsics, tip = camera.intrinsics, (invert(camera.mount.base_from_camera(seated)) @ seated)[:3, 3]
-    side = round(_VIEW * intrinsics.fx / tip[2])
-    left, top = (intrinsics.project(tip) - (side - 1) / 2).round().astype(int).tolist()
+    intrinsics = camera.intrinsics
+    left, top, side = crop_at_tip(intrinsics, invert(seated) @ camera.mount.base_from_camera(seated))
     if not (side > 0 and 0 <= left <= intrinsics.width - side and 0 <= top <= intrinsics.height - side):
         raise InputError(
             "the plug's tip is not well inside the camera's view; aim the camera at it and calibrate again, or set "
