@@ -1,7 +1,7 @@
 """The plug and its socket in PyBullet, where they can share a world with other bodies.
 
-PyBullet collides boxes exactly, so a rectangle's physics is all its own. It has no exact form for other prisms: it pads
-convex meshes, and a part that slides over a face made of many pieces catches on their seams. For those, PyBullet
+PyBullet collides boxes exactly, so a plain rectangle's physics is all its own. It has no exact form for other shapes: it
+pads convex meshes, and a part that slides over a face made of many pieces catches on their seams. For those, PyBullet
 carries the body and every other force on it, and `dynamics.step` adds the socket's.
 """
 
@@ -33,7 +33,11 @@ def build(
         solverResidualThreshold=1e-12,
         physicsClientId=world.client,
     )
-    if connector.is_rectangle:
+    fit = socket.fit
+    is_boxes = (
+        connector.is_rectangle and len(fit.pairs) == 1 and not (fit.chamfer or fit.sliding_force or fit.click_force)
+    )
+    if is_boxes:
         body = world.add_body(parts.socket_boxes(connector), socket.pose, friction=socket.friction)
     size, center = parts.plug_box(connector)
     # The tool is weightless, as in `dynamics.py`, and other bodies are not: new gravity passes a sleeping body by.
@@ -43,7 +47,7 @@ def build(
     activate(activationState=pybullet.ACTIVATION_STATE_SLEEP)
     pybullet.setGravity(0.0, 0.0, -GRAVITY, world.client)
     activate(activationState=pybullet.ACTIVATION_STATE_DISABLE_SLEEPING)
-    if not connector.is_rectangle:
+    if not is_boxes:
         return arm, _OutlineContact(world, arm.body, socket).move
     return arm, lambda pose: pybullet.resetBasePositionAndOrientation(body, *pose_to_bullet(pose), world.client)
 

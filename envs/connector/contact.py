@@ -1,156 +1,208 @@
 """Where a straight plug of any outline touches its socket.
 
-The contacts are found from the two outlines, in the socket's frame. An outline is its sides, each a row of x0, y0, x1,
-y1, with its solid on the left.
+Each part is one or more sections. The contacts are found from their outlines, a pair at a time, in the socket's frame.
 """
 
+import itertools
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from twincell.envs.connector import parts
-from twincell.envs.connector.outlines import corners
+from twincell.envs.connector.overlap import TOUCH, depth_in, overlap
+from twincell.envs.connector.section import Section, sides
 from twincell.envs.connector.spec import Connector
 from twincell.envs.geometry import Array, Pose, Vector, rotate
 from twincell.envs.jit import inline, jit
 
-_TOUCH = 1e-7  # m of overlap that count as none
+SKIN = 2e-5  # m: gaps this much wider than a step could close still count as contacts
+
+_BROKEN_EDGE = 5e-5  # m: a plug that something else bears rides over a step this low, such as a flush seam
 _MOST_CONTACTS = 64
+_SINE = math.sqrt(0.5)  # of a chamfer's slope
 # In which a flat contact's outermost points are kept: between the axes, so that no side of a block is square to one.
 _DIRECTIONS = np.array([(math.cos(angle), math.sin(angle)) for angle in math.tau * (np.arange(8) + 0.5) / 8])
+# Our choices (m). The springs start to grip so far past the chamfer, and take so much further to grip fully.
+_SPRINGS, _SPRINGS_RISE = 0.001, 0.0005
+_LATCH, _LATCH_RISE, _LATCH_FALL = 0.0005, 0.0007, 0.0002  # its peak's distance from the seat, and its two slopes
 
 
 class Fit(NamedTuple):
-    """A plug and its socket, in metres.
+    """A plug and its socket, in metres and newtons.
 
     Attributes:
-        plug: The corners of its tip (n × 2), in the tool frame.
-        tip: Their z.
-        socket: The sides of its block, then those of its hole.
-        depth: The hole's.
+        plug: The sides of its sections, in the tool frame: for each, those of its outline and then those of its end.
+        socket: The same for the socket, in its own frame.
+        spans: For each pair of sections, the rows of `plug` at which the outline starts, the end starts and the end
+            stops; then the same rows of `socket`. The first pair is that of the tip and the face.
+        pairs: For each pair, the z of the two ends, the sum of their chamfers, the gap between their outlines when
+            the plug is centred, and the plug section's radius.
+        grip: The plug's tip, in the tool frame.
+        seat: The least x and y and the greatest at which the tool is over the seat.
+        depth: The connector's depth. The rest are its fields of the same names too.
     """
 
     plug: Array
-    tip: float
     socket: Array
+    spans: np.ndarray
+    pairs: Array
+    grip: Vector
+    seat: tuple[float, float, float, float]
     depth: float
+    chamfer: float
+    sliding_force: float
+    click_force: float
 
     @classmethod
-    def of(cls, connector: Connector) -> "Fit":
-        """With the plug's tip at the tool centre point."""
-        rings = corners(parts.socket_block(connector)), corners(connector.hole)[::-1]
-        socket = np.concatenate([np.hstack([ring, np.roll(ring, -1, axis=0)]) for ring in rings])
-        return cls(corners(connector.plug), 0.0, socket, connector.depth)
+    def of(cls, connector: Connector, housings: Sequence[Section] = (), panels: Sequence[Section] = ()) -> "Fit":
+        """With the plug's tip at the tool centre point. `housings` add to the plug, and `panels` to the socket."""
+        plugs, sockets = [*parts.plug_sections(connector), *housings], [*parts.socket_sections(connector), *panels]
+        (plug, plug_spans), (socket, socket_spans) = _stacked(plugs), _stacked(sockets)
+        spans = [[*first, *second] for first, second in itertools.product(plug_spans, socket_spans)]
+        pairs = [
+            (
+                a.z,
+                b.z,
+                a.chamfer + b.chamfer,
+                a.outline.distance(b.outline),
+                math.sqrt(2) * max(map(abs, a.outline.bounds)),
+            )
+            for a, b in itertools.product(plugs, sockets)
+        ]
+        along_axis = connector.depth, connector.chamfer, connector.sliding_force, connector.click_force
+        return cls(
+            plug, socket, np.array(spans), np.array(pairs), (0.0, 0.0, 0.0), sockets[0].outline.bounds, *along_axis
+        )
 
-    def gripped_at(self, place: Array) -> "Fit":
+    def gripped_at(self, position: Array) -> "Fit":
         """With the plug moved in the tool frame."""
-        return Fit(self.plug + place[:2], self.tip + float(place[2]), self.socket, self.depth)
+        x, y, z = position.tolist()
+        grip = self.grip[0] + x, self.grip[1] + y, self.grip[2] + z
+        return self._replace(plug=self.plug + (x, y, x, y), grip=grip)
+
+
+def _stacked(sections: Sequence[Section]) -> tuple[Array, list[list[int]]]:
+    """The sides of one part's sections, and each section's span of them."""
+    each = [sides(outline) for section in sections for outline in (section.outline, section.end)]
+    starts = [0, *itertools.accumulate(map(len, each))]
+    return np.concatenate(each), [starts[first : first + 3] for first in range(0, len(each), 2)]
 
 
 @inline
-def _from_side(sides: Array, side: int, x: float, y: float) -> tuple[float, float]:
-    """The way from a side's nearest point to (x, y)."""
-    along_x, along_y = sides[side, 2] - sides[side, 0], sides[side, 3] - sides[side, 1]
-    x, y = x - sides[side, 0], y - sides[side, 1]
-    share = min(1.0, max(0.0, (x * along_x + y * along_y) / (along_x * along_x + along_y * along_y)))
-    return x - share * along_x, y - share * along_y
+def _is_over_seat(pose: Pose, fit: Fit) -> bool:
+    return bool(fit.seat[0] < pose[0, 3] < fit.seat[2] and fit.seat[1] < pose[1, 3] < fit.seat[3])
 
 
-@jit
-def _depth(sides: Array, x: float, y: float) -> float:
-    """How far inside the solid that `sides` bound a point is; 0 if it is outside."""
-    inside = False
-    for side in range(len(sides)):
-        x0, y0, x1, y1 = sides[side, 0], sides[side, 1], sides[side, 2], sides[side, 3]
-        if (y0 > y) != (y1 > y) and x < x0 + (y - y0) / (y1 - y0) * (x1 - x0):
-            inside = not inside
-    if not inside:
+@inline
+def resistance(pose: Pose, fit: Fit) -> float:
+    """The most force (N) with which the contact springs and the latch resist a move along the axis, either way."""
+    if not _is_over_seat(pose, fit):
         return 0.0
-    least = math.inf
-    for side in range(len(sides)):
-        across, down = _from_side(sides, side, x, y)
-        least = min(least, across * across + down * down)
-    return math.sqrt(least)
+    z: float = pose[2, 3] + rotate(pose, fit.grip)[2]
+    past_peak = z - fit.depth + _LATCH
+    springs = min(1.0, (z - fit.chamfer - _SPRINGS) / _SPRINGS_RISE)
+    latch = 1 + min(past_peak / _LATCH_RISE, -past_peak / _LATCH_FALL)
+    return fit.sliding_force * max(0.0, springs) + fit.click_force * max(0.0, latch)
 
 
-@jit
-def _overlap(plug: Array, socket: Array) -> tuple[Array, float]:
-    """The corners of the area in which two outlines overlap, and how far one reaches into the other."""
-    found = np.empty((4 * (len(plug) + len(socket)), 2))
-    count, deepest = 0, 0.0
-    for points, solid in ((plug, socket), (socket, plug)):
-        for point in range(len(points)):
-            depth = _depth(solid, points[point, 0], points[point, 1])
-            if depth > _TOUCH:
-                found[count, 0], found[count, 1] = points[point, 0], points[point, 1]
-                count, deepest = count + 1, max(deepest, depth)
-    cuts = np.zeros(len(socket) + 1)  # where along one of the plug's sides each piece of it starts
-    for i in range(len(plug)):
-        ax, ay, pieces = plug[i, 2] - plug[i, 0], plug[i, 3] - plug[i, 1], 1
-        for j in range(len(socket)):
-            dx, dy = socket[j, 0] - plug[i, 0], socket[j, 1] - plug[i, 1]
-            bx, by = socket[j, 2] - socket[j, 0], socket[j, 3] - socket[j, 1]
-            whole, first, second = ax * by - ay * bx, dx * by - dy * bx, dx * ay - dy * ax
-            if 0 < first * whole < whole * whole and 0 < second * whole < whole * whole and count < len(found):
-                found[count, 0], found[count, 1] = plug[i, 0] + ax * first / whole, plug[i, 1] + ay * first / whole
-                cuts[pieces] = first / whole
-                count, pieces = count + 1, pieces + 1
-        if pieces == 1:
-            continue
-        # A plug that lies right across a wall has no corner in it, so the middle of each piece of a side counts too.
-        for piece in range(pieces):
-            start, end = cuts[piece], 1.0
-            for other in range(pieces):
-                end = cuts[other] if start < cuts[other] < end else end
-            middle = (start + end) / 2
-            deepest = max(deepest, _depth(socket, plug[i, 0] + ax * middle, plug[i, 1] + ay * middle))
-    return found[:count], deepest
-
-
-@jit
-def _tip_height(pose: Pose, tip: float, x: float, y: float) -> float:
-    """The z of the plug's tip over a point of the face."""
-    height: float = pose[2, 3] + (tip - pose[0, 2] * (x - pose[0, 3]) - pose[1, 2] * (y - pose[1, 3])) / pose[2, 2]
+@inline
+def _end_height(pose: Pose, end: float, x: float, y: float) -> float:
+    """The z, over a point of the face, of the plug's plane at `end` along the tool's z."""
+    height: float = pose[2, 3] + (end - pose[0, 2] * (x - pose[0, 3]) - pose[1, 2] * (y - pose[1, 3])) / pose[2, 2]
     return height
+
+
+@jit
+def _placed(outline: Array, end: float, pose: Pose) -> tuple[Array, float]:
+    """The sides of a plug's section at its end, in the socket's frame, and the z of its lowest corner."""
+    placed, lowest = np.empty_like(outline), -math.inf
+    for side in range(len(outline)):
+        for k in (0, 2):
+            x, y, z = rotate(pose, (outline[side, k], outline[side, k + 1], end))
+            placed[side, k], placed[side, k + 1], lowest = x + pose[0, 3], y + pose[1, 3], max(lowest, z + pose[2, 3])
+    return placed, lowest
 
 
 @jit
 def find_contacts(pose: Pose, fit: Fit, reach: float, fall: float) -> Array:
     """The contacts of a tool at `pose`, whose plug may move by `reach` sideways and by `fall` downwards."""
-    outline, tip, socket, depth = fit
-    plug = np.empty((len(outline), 4))
-    lowest = -math.inf
-    for i in range(len(outline)):
-        x, y, z = rotate(pose, (outline[i, 0], outline[i, 1], tip))
-        plug[i, 0] = plug[i - 1, 2] = x + pose[0, 3]
-        plug[i, 1] = plug[i - 1, 3] = y + pose[1, 3]
-        lowest = max(lowest, z + pose[2, 3])
-    contacts = np.empty((_MOST_CONTACTS, 7))
+    contacts, count = np.empty((_MOST_CONTACTS, 7)), 0
     # A plug that is far from upright is nowhere near going in.
-    if lowest < -fall or pose[2, 2] < 0.9:
+    if pose[2, 2] < 0.9:
         return contacts[:0]
-
-    # The plug leaves the socket's solid by the shorter way: upwards from the face, or sideways from a wall.
-    overlap, sideways = _overlap(plug, socket)
-    upwards = -math.inf
-    for i in range(len(overlap)):
-        upwards = max(upwards, _tip_height(pose, tip, overlap[i, 0], overlap[i, 1]))
-    if sideways > max(upwards, _TOUCH):
-        return contacts[: _rest_on(overlap, 0.0, pose, tip, contacts)]
-    # The socket's first side starts at a corner of its block, outside which there is no seat.
-    in_hole = abs(pose[0, 3]) < abs(socket[0, 0]) and abs(pose[1, 3]) < abs(socket[0, 1])
-    count = _rest_on(plug, depth, pose, tip, contacts) if in_hole and lowest > depth - fall else 0
-    if lowest > 0:
-        count = _lean_on(plug, socket, 1.0, reach, pose, tip, contacts, count)
-        count = _lean_on(socket, plug, -1.0, reach, pose, tip, contacts, count)
+    tilt = math.sqrt(pose[0, 2] ** 2 + pose[1, 2] ** 2)
+    turn = math.sqrt((pose[0, 0] - 1) ** 2 + pose[1, 0] ** 2) + tilt * tilt
+    for pair in range(len(fit.pairs)):
+        end, level, chamfer = fit.pairs[pair, 0] + fit.grip[2], fit.pairs[pair, 1], fit.pairs[pair, 2]
+        play, radius, span = fit.pairs[pair, 3], fit.pairs[pair, 4], fit.spans[pair]
+        x, y, z = rotate(pose, (fit.grip[0], fit.grip[1], end))
+        x, y, deepest = x + pose[0, 3], y + pose[1, 3], z + pose[2, 3] + radius * tilt + TOUCH
+        if pair == 0 and deepest > fit.depth - fall and _is_over_seat(pose, fit):
+            tip, lowest = _placed(fit.plug[: span[1]], end, pose)
+            count = _rest_on(tip, fit.depth, pose, end, contacts, 0) if lowest > fit.depth - fall else 0
+        # A chamfer turns a fall into a move sideways.
+        aside = reach + min(fall, chamfer) if deepest - level < 2 * chamfer + radius * tilt else reach
+        strayed = math.sqrt(x * x + y * y) + radius * turn + abs(deepest - level) * tilt + SKIN
+        if deepest - level < -fall or strayed + aside < play:
+            continue
+        plug, lowest = _placed(fit.plug[span[1] : span[2]], end, pose)
+        resting = False
+        if lowest - level >= -fall:
+            on_face = _on_face(plug, fit.socket[span[4] : span[5]], level, pose, end)
+            resting = len(on_face) > 0
+            count = _rest_on(on_face, level, pose, end, contacts, count) if resting else count
+        if chamfer:
+            plug, lowest = _placed(fit.plug[span[0] : span[1]], end, pose)
+        least = _BROKEN_EDGE if count else -fall if chamfer else 0.0
+        if lowest - level > least:
+            socket, edge = fit.socket[span[3] : span[4]], _Edge(end, level, chamfer, least, resting)
+            count = _lean_on(plug, socket, 1.0, aside, pose, edge, contacts, count)
+            count = _lean_on(socket, plug, -1.0, aside, pose, edge, contacts, count)
     return contacts[:count]
 
 
+class _Edge(NamedTuple):
+    """How the edges of a pair of sections meet.
+
+    Attributes:
+        end: The z of the plug section's end, in the tool frame.
+        level: The z of the socket section's.
+        chamfer: The sum of their chamfers.
+        least: How far below `level` a corner must be to lean on anything.
+        resting: Whether the two ends already bear on each other.
+    """
+
+    end: float
+    level: float
+    chamfer: float
+    least: float
+    resting: bool
+
+
 @jit
-def _rest_on(points: Array, level: float, pose: Pose, tip: float, contacts: Array) -> int:
-    """Writes the contacts between the tip and a level surface, at the outermost of `points`, and counts them."""
-    count, first, last = 0, -1, -1
+def _on_face(plug: Array, socket: Array, level: float, pose: Pose, end: float) -> Array:
+    """The corners of the area in which the flat ends of two sections can bear on each other."""
+    points, sideways = overlap(plug, socket)
+    highest = math.inf
+    for i in range(len(points)):
+        highest = min(highest, _end_height(pose, end, points[i, 0], points[i, 1]) - level)
+    count, upwards = 0, TOUCH
+    for i in range(len(points)):
+        # The rest belong to a tilted plug's low edge, which has dipped into the hole and met a wall.
+        below = _end_height(pose, end, points[i, 0], points[i, 1]) - level
+        if below < max(max(highest, 0.0) + _BROKEN_EDGE, points[i, 2]):
+            points[count, 0], points[count, 1] = points[i, 0], points[i, 1]
+            count, upwards = count + 1, max(upwards, below)
+    # The plug leaves the socket's solid by the shorter way: upwards from the face, or sideways from a wall.
+    return points[: count if sideways > upwards else 0]
+
+
+@jit
+def _rest_on(points: Array, level: float, pose: Pose, end: float, contacts: Array, count: int) -> int:
+    """Adds the contacts between a plug section's end and a level surface, at the outermost of `points`."""
+    first, last = -1, -1
     for direction in range(len(_DIRECTIONS)):
         cosine, sine, best = _DIRECTIONS[direction, 0], _DIRECTIONS[direction, 1], 0
         for point in range(len(points)):
@@ -158,7 +210,7 @@ def _rest_on(points: Array, level: float, pose: Pose, tip: float, contacts: Arra
                 best = point
         if best != first and best != last:
             x, y = points[best, 0], points[best, 1]
-            z = _tip_height(pose, tip, x, y)
+            z = _end_height(pose, end, x, y)
             count = _add(contacts, count, pose, (x, y, z), (0.0, 0.0, -1.0), level - z)
             first, last = best if first < 0 else first, best
     return count
@@ -166,35 +218,48 @@ def _rest_on(points: Array, level: float, pose: Pose, tip: float, contacts: Arra
 
 @jit
 def _lean_on(
-    points: Array, sides: Array, sign: float, reach: float, pose: Pose, tip: float, contacts: Array, count: int
+    points: Array, sides: Array, sign: float, reach: float, pose: Pose, edge: _Edge, contacts: Array, count: int
 ) -> int:
     """Adds the contacts of one outline's corners with the other's sides. `sign` is 1 if the corners are the plug's."""
+    end, level, chamfer, least, resting = edge
     lengths = np.empty(len(sides))
     for side in range(len(sides)):
         lengths[side] = math.sqrt((sides[side, 2] - sides[side, 0]) ** 2 + (sides[side, 3] - sides[side, 1]) ** 2)
     for point in range(len(points)):
         x, y = points[point, 0], points[point, 1]
-        sunk = 1.001 * _depth(sides, x, y) + _TOUCH
+        z = _end_height(pose, end, x, y)
+        below = z - level
+        if below <= least:
+            continue
+        sunk, engaged = 1.001 * depth_in(sides, x, y) + TOUCH, max(0.0, below - chamfer)
+        furthest = reach + engaged * (abs(pose[0, 2]) + abs(pose[1, 2]))
         for side in range(len(sides)):
             along_x, along_y, length = sides[side, 2] - sides[side, 0], sides[side, 3] - sides[side, 1], lengths[side]
             across, down = x - sides[side, 0], y - sides[side, 1]
             gap, along = across * along_y - down * along_x, across * along_x + down * along_y
             # Past a side's end, the next side or the other outline's corner makes the contact.
-            if not (-sunk * length < gap < reach * length and -sunk * length < along < (length + sunk) * length):
+            if not (-sunk * length < gap < furthest * length and -sunk * length < along < (length + sunk) * length):
                 continue
             nx, ny, gap = sign * along_y / length, -sign * along_x / length, gap / length
-            # A plug that leans touches with its tip, or at the hole's mouth.
-            z = _tip_height(pose, tip, x, y)
-            if z > 0:
-                count = _add(contacts, count, pose, (x, y, z), (nx, ny, 0.0), gap)
-                count = _add(
-                    contacts, count, pose, (x, y, 0.0), (nx, ny, 0.0), gap - z * (pose[0, 2] * nx + pose[1, 2] * ny)
-                )
+            at_mouth = gap - engaged * (pose[0, 2] * nx + pose[1, 2] * ny)
+            if min(gap, at_mouth + SKIN / 2) >= reach:
+                continue
+            # An edge is convex, so of its face, its chamfer and its wall, the one with the widest gap is the nearest.
+            to_chamfer = (gap + chamfer - below) * _SINE
+            if -below > max(gap, to_chamfer) and (resting or chamfer):
+                if not resting:  # Too thin to have a flat of its own.
+                    count = _add(contacts, count, pose, (x, y, z), (0.0, 0.0, -1.0), -below)
+            elif chamfer and to_chamfer > gap:
+                count = _add(contacts, count, pose, (x, y, z), (nx * _SINE, ny * _SINE, -_SINE), to_chamfer)
+            else:
+                # A plug that leans touches with its tip, or at the hole's mouth.
+                count = _add(contacts, count, pose, (x, y, z - chamfer / 2), (nx, ny, 0.0), gap)
+                count = _add(contacts, count, pose, (x, y, level + chamfer / 2), (nx, ny, 0.0), at_mouth)
     return count
 
 
 @jit
-def _add(contacts: Array, count: int, pose: Pose, place: Vector, normal: Vector, gap: float) -> int:
+def _add(contacts: Array, count: int, pose: Pose, position: Vector, normal: Vector, gap: float) -> int:
     """Adds a row as `solve` takes it, and returns the new count. When there is no room, the widest gap gives way."""
     at = count
     if count == len(contacts):
@@ -202,6 +267,6 @@ def _add(contacts: Array, count: int, pose: Pose, place: Vector, normal: Vector,
         for other in range(count):
             at = other if contacts[other, 6] > contacts[at, 6] else at
     for axis in range(3):
-        contacts[at, axis], contacts[at, 3 + axis] = place[axis] - pose[axis, 3], normal[axis]
+        contacts[at, axis], contacts[at, 3 + axis] = position[axis] - pose[axis, 3], normal[axis]
     contacts[at, 6] = gap
     return max(count, at + 1)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from twincell.envs.connector.contact import Fit, find_contacts
+from twincell.envs.connector.contact import SKIN, Fit, find_contacts, resistance
 from twincell.envs.connector.impulses import solve
 from twincell.envs.control import PERIOD, Plant, tick
 from twincell.envs.controller import CAUGHT_UP, ControlLoop, Law
@@ -19,7 +19,6 @@ from twincell.envs.jit import inline, jit
 from twincell.envs.sim.arm import INERTIA, MASS, Servo, SimForceSensor, trail, velocity_between, wrist_load
 from twincell.envs.sim.world import Quaternion, pose_from_bullet, pose_to_bullet, steps_for
 
-_SKIN = 2e-5  # m: gaps this much wider than a step could close still count as contacts
 _RADIUS = 0.025  # m: no corner of a plug is further from its axis
 _NEAR_LIMIT = 0.99  # the share of a force or torque limit at which `ControlLoop.tick` takes over
 
@@ -60,14 +59,16 @@ def step(body: Body, socket: Socket, timestep: float) -> tuple[Body, bool]:
     position, orientation, linear, angular = body
     socket_from_base = invert(socket.pose)
     free = np.array((*rotate(socket_from_base, linear), *rotate(socket_from_base, angular)))
-    reach = _SKIN + timestep * (math.hypot(free[0], free[1]) + _RADIUS * abs(free[5]))
+    reach = SKIN + timestep * (math.hypot(free[0], free[1]) + _RADIUS * abs(free[5]))
     pose = compose(socket_from_base, pose_from_bullet(position, orientation))
-    contacts = find_contacts(pose, socket.fit, reach, _SKIN + timestep * abs(free[2]))
-    if len(contacts):
-        new = solve(contacts, free, socket.friction, timestep)
+    contacts = find_contacts(pose, socket.fit, reach, SKIN + timestep * abs(free[2]))
+    axial = resistance(pose, socket.fit)
+    touched = len(contacts) > 0 or axial > 0
+    if touched:
+        new = solve(contacts, free, socket.friction, axial, timestep)
         linear, angular = rotate(socket.pose, (new[0], new[1], new[2])), rotate(socket.pose, (new[3], new[4], new[5]))
     turn = _plus((0.0, 0.0, 0.0), timestep, angular)
-    return (_plus(position, timestep, linear), _turned(orientation, turn), linear, angular), len(contacts) > 0
+    return (_plus(position, timestep, linear), _turned(orientation, turn), linear, angular), touched
 
 
 @jit

@@ -21,7 +21,11 @@ def random_settings(value: object) -> dict[str, Any] | None:
     if not (isinstance(spec.get("shape"), str) and spec["shape"] == RANDOM):
         return None
     for key in spec:
-        checks.choice("each key of a random connector", key, ["shape", "clearance", "depth"])
+        checks.choice(
+            "each key of a random connector",
+            key,
+            ["shape", "clearance", "depth", "chamfer", "sliding_force", "click_force"],
+        )
     return {key: each for key, each in spec.items() if key != "shape"}
 
 

@@ -32,14 +32,14 @@ def _push(rows: Array, impulses: Array, contact: int, axis: int, change: float, 
 
 
 @jit
-def solve(contacts: Array, free: Array, friction: float, timestep: float) -> Array:
+def solve(contacts: Array, free: Array, friction: float, resistance: float, timestep: float) -> Array:
     """The body's velocity once its contacts have acted.
 
     Args:
-        contacts: Rows of a place from the body's origin (m), the unit normal along which it pushes, which is level or
-            upright, and the gap (m).
+        contacts: Rows of a position from the body's origin (m), the unit normal along which it pushes, and the gap (m).
         free: The linear and angular velocity that the body would have without them.
         friction: The coefficient.
+        resistance: A further friction (N), against any move of the body's origin along z.
         timestep: Seconds.
     """
     count = len(contacts)
@@ -48,7 +48,8 @@ def solve(contacts: Array, free: Array, friction: float, timestep: float) -> Arr
     for i in range(count):
         arm = contacts[i, 0] / _GYRATION, contacts[i, 1] / _GYRATION, contacts[i, 2] / _GYRATION
         normal: Vector = contacts[i, 3], contacts[i, 4], contacts[i, 5]
-        tangent = (1.0, 0.0, 0.0) if normal[2] else (0.0, 0.0, 1.0)
+        level = math.sqrt(1 - normal[2] ** 2)
+        tangent = (-normal[2] * normal[0] / level, -normal[2] * normal[1] / level, level) if level else (1.0, 0.0, 0.0)
         for axis, along in enumerate((normal, tangent, cross(normal, tangent))):
             for k, value in enumerate((*along, *cross(arm, along))):
                 rows[i, axis, k] = value
@@ -57,8 +58,10 @@ def solve(contacts: Array, free: Array, friction: float, timestep: float) -> Arr
     velocity, impulses, work = free.copy(), np.zeros((count, 3)), np.empty((count, count + 1))
     for k in range(3, 6):
         velocity[k] *= _GYRATION
+    most, resisted = resistance * timestep / MASS, 0.0
     for _ in range(_SWEEPS):
-        moved = 0.0
+        change = min(max(resisted - velocity[2], -most), most) - resisted
+        velocity[2], resisted, moved = velocity[2] + change, resisted + change, abs(change)
         # Friction goes first, so that whatever the last sweep leaves unsettled is never an overlap.
         for i in range(count):
             if impulses[i, 0] or impulses[i, 1] or impulses[i, 2]:

@@ -2,10 +2,11 @@
 
 import numpy as np
 import shapely
-from shapely import Polygon
+from shapely import MultiPolygon, Polygon
 
-from twincell.envs.connector.outlines import corners, rectangle
+from twincell.envs.connector.outlines import corners, rectangle, widened
 from twincell.envs.connector.panel import SOCKET_HEIGHT
+from twincell.envs.connector.section import Section
 from twincell.envs.connector.spec import Connector
 from twincell.envs.geometry import make_pose
 from twincell.envs.render import mesh
@@ -18,6 +19,7 @@ GRIP_DISTANCE = 0.056  # m from the plug's tip to the fingertips, which keeps th
 FLANGE_FROM_TOOL = make_pose((0.0, 0.0, FINGERTIP_DISTANCE + GRIP_DISTANCE))  # the tool centre point: the plug's tip
 PANEL = Box((0.16, 0.16, 0.01), (0.0, 0.0, SOCKET_HEIGHT + 0.005))  # behind a socket off the table, in its frame
 _WALL = 0.006  # m
+_PLUG_CHAMFER = 0.0004  # m: the most of a connector's chamfer that is the plug's, which leaves the thinnest a flat tip
 
 
 def plug_box(connector: Connector) -> Box:
@@ -45,10 +47,23 @@ def socket_block(connector: Connector) -> Polygon:
     return rectangle(*(side + 2 * (connector.clearance + _WALL) for side in (connector.width, connector.height)))
 
 
+def plug_sections(connector: Connector) -> list[Section]:
+    """What the plug is made of, from its tip backwards."""
+    return [Section(connector.plug, 0.0, min(connector.chamfer / 2, _PLUG_CHAMFER))]
+
+
+def socket_sections(connector: Connector) -> list[Section]:
+    """What the socket is made of, from its face onwards."""
+    face = Polygon(socket_block(connector).exterior, [connector.hole.exterior])
+    return [Section(face, 0.0, connector.chamfer - plug_sections(connector)[0].chamfer)]
+
+
 def plug_mesh(connector: Connector) -> Mesh:
     """The plug, white, in the frame of `plug_box`."""
-    plug = connector.plug
-    return mesh.merge([_sides(plug, -PLUG_LENGTH, 0.0), _flat(plug, -PLUG_LENGTH), _flat(plug, 0.0, facing=1)])
+    plug, (tip,) = connector.plug, plug_sections(connector)
+    chamfer = [_slope(plug, tip.end, -tip.chamfer, facing=1)] if tip.chamfer else []
+    body = [_sides(plug, -PLUG_LENGTH, -tip.chamfer), _flat(plug, -PLUG_LENGTH)]
+    return mesh.merge([*body, _flat(tip.end, 0.0, facing=1), *chamfer])
 
 
 def socket_mesh(connector: Connector) -> Mesh:
@@ -56,10 +71,21 @@ def socket_mesh(connector: Connector) -> Mesh:
 
     Little light reaches the hole, so its lining is dark.
     """
-    block, hole = socket_block(connector), connector.hole
-    face = Polygon(block.exterior, [hole.exterior])
-    lining = [_sides(hole, connector.depth, 0.0, 0.3), _flat(hole, connector.depth, 0.15)]
-    return mesh.merge([_sides(block, 0.0, SOCKET_HEIGHT), _flat(face, 0.0), *lining])
+    block, hole, width = socket_block(connector), connector.hole, socket_sections(connector)[0].chamfer
+    mouth = widened(hole, width) if width else hole
+    chamfer = [_slope(mouth, hole, 0.0, inner_z=width)] if width else []
+    face = Polygon(block.exterior, [mouth.exterior])
+    lining = [_sides(hole, connector.depth, width, 0.3), _flat(hole, connector.depth, 0.15)]
+    return mesh.merge([_sides(block, 0.0, SOCKET_HEIGHT), _flat(face, 0.0), *lining, *chamfer])
+
+
+def _slope(
+    outer: Polygon, inner: Polygon | MultiPolygon, outer_z: float, inner_z: float = 0.0, facing: int = -1
+) -> Mesh:
+    """The band that joins an outline to one inside it, at another z."""
+    triangles = _flat(outer.difference(inner), outer_z, facing=facing).vertices.copy()
+    triangles[shapely.dwithin(inner, shapely.points(triangles[:, :2]), 1e-9), 2] = inner_z
+    return _faceted(triangles.reshape(-1, 3, 3), 1.0)
 
 
 def _sides(outline: Polygon, start: float, end: float, shade: float = 1.0) -> Mesh:
@@ -71,7 +97,7 @@ def _sides(outline: Polygon, start: float, end: float, shade: float = 1.0) -> Me
     return _faceted(quads[:, [[0, 1, 2], [0, 2, 3]]].reshape(-1, 3, 3), shade)
 
 
-def _flat(area: Polygon, z: float, shade: float = 1.0, facing: int = -1) -> Mesh:
+def _flat(area: Polygon | MultiPolygon, z: float, shade: float = 1.0, facing: int = -1) -> Mesh:
     """A level surface, seen from the side that `facing` gives along z."""
     pieces = shapely.orient_polygons(shapely.constrained_delaunay_triangles(area), exterior_cw=facing < 0)
     triangles = shapely.get_coordinates(pieces).reshape(-1, 4, 2)[:, :3]

@@ -1,6 +1,7 @@
 """The motions of a gripped plug on and in its socket, which are the same in both worlds."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -23,8 +24,11 @@ _CAUGHT_FORCE = 7.0  # N sideways: more than friction on the face can give, so a
 _SOFT_FORCE = 1.0  # N: the socket, not the arm, guides a plug that is going in
 _CAUGHT_TORQUE = 0.4  # N·m: more than the face can give, so the plug is turning against the hole's walls
 _SOFT_TORQUE = 0.03  # N·m
-_DROP = 0.0005  # m below the face: the plug has entered
+_DROP = 0.0005  # m below the face and its chamfer: the plug has entered
+_SINK = 0.0001  # m below the face: it may be on the chamfer
+_DIP = 0.001  # m: the most that the largest plug, tilted by 1°, sinks when one edge dips into the hole
 _OVERTRAVEL = 0.002  # m: a press aims this far past the seat
+_SPARE_TRAVEL = 0.0004  # m: or this far past where the wrist's bend would stop it
 
 
 def offset_pose(offset: Array, z: float) -> Pose:
@@ -43,6 +47,7 @@ class Plug:
         depth: From the face to the seat (m).
         insertion_force: The push that seats it (N).
         yaw: Whether offsets end with a turn about the tool's z axis (rad).
+        chamfer: The width of the lead-in (m).
 
     Attributes:
         offset: The tool's x and y from `seated` (m), after the last motion.
@@ -56,10 +61,14 @@ class Plug:
     height: float
     reading: Reading
 
-    def __init__(self, robot: Robot, seated: Pose, depth: float, insertion_force: float, yaw: bool) -> None:
+    def __init__(
+        self, robot: Robot, seated: Pose, depth: float, insertion_force: float, yaw: bool, chamfer: float = 0.0
+    ) -> None:
         self._controller, self._slowdown = robot.controller, robot.limits.plant.slowdown
         self._seated, self._insertion_force, self._yaw = seated, insertion_force, yaw
+        self._depth, self._chamfer, self._stiffness = depth, chamfer, robot.limits.plant.stiffness
         self.face, self.slides = FACE_TOLERANCE - depth, 0
+        self._perch = -math.inf  # the height at which a push last found the plug held up, or its least since
 
     def touch(self, offset: Array) -> None:
         """Comes down until the plug presses on something, or has dropped past the face."""
@@ -69,7 +78,9 @@ class Plug:
             if reading.overloaded:
                 raise self._controller.halt(excess_force(approach.force_limit))
             if self.has_dropped() or -reading.wrench[-4:, 2].mean() > 0.85 * PRESS:
-                self.face = min(self.face, self.height)
+                # On a chamfer the plug stops below the face, so there the face as expected counts too.
+                expected = PRESS / self._stiffness - self._depth
+                self.face = min(self.face, min(self._pressed_height(), expected) if self._chamfer else self.height)
                 return
         fault = MotionFault("the plug stopped above the socket, touching nothing; check the workspace's floor")
         raise self._controller.halt(fault)
@@ -83,23 +94,25 @@ class Plug:
         if self._yaw:
             ticks = max(ticks, math.ceil(abs(goal[2] - self.offset[2]) / _TURN_SPEED * RATE) + _SETTLE_TICKS)
         reading = self.run(self.pressing(goal, length / _SLIDE_TIME), ticks)
-        self.slides += 1
+        self.slides, self._perch = self.slides + 1, min(self._perch, self.height)
         caught = math.hypot(*reading.wrench[-1, :2]) > _CAUGHT_FORCE
-        if reading.twisted or ((caught or self.has_dropped()) and not reading.overloaded):
+        if reading.twisted or ((caught or self._has_sunk()) and not reading.overloaded):
             self._insert()
 
     def has_dropped(self) -> bool:
-        """Whether the plug is below the face: in the hole, or beside the socket."""
-        return bool(self.height > self.face + _DROP)
+        """Whether the plug is below the face and its chamfer: in the hole, or beside the socket."""
+        return bool(self.height > max(self.face + self._chamfer, self._perch) + _DROP)
 
     def pressing(self, offset: Array, speed: float, press: float = PRESS, soft: bool = False) -> Setpoint:
         """Presses with a force (N) while it moves to an offset. A `soft` arm gives way sideways."""
+        # Friction leaves a chamfer little force to steer with, so there the arm gives way to any.
+        firmness = 0.0 if self._chamfer else 1.0
         return Setpoint(
-            pose=self._seated @ offset_pose(offset, _OVERTRAVEL),
+            pose=self._seated @ offset_pose(offset, max(_OVERTRAVEL, press / self._stiffness + _SPARE_TRAVEL)),
             speed=speed / self._slowdown,
             angular_speed=_TURN_SPEED / self._slowdown,
-            yield_force=_SOFT_FORCE if soft else _SIDE_FORCE,
-            yield_torque=_SOFT_TORQUE if soft and self._yaw else math.inf,
+            yield_force=firmness * _SOFT_FORCE if soft else _SIDE_FORCE,
+            yield_torque=firmness * _SOFT_TORQUE if soft and self._yaw else math.inf,
             press=press,
             # A plug that needs a hard push gets the same headroom above it as the usual 15 N does.
             force_limit=max(FORCE_LIMIT, press + 15.0),
@@ -114,14 +127,33 @@ class Plug:
         self.offset = np.array((x, y, yaw) if self._yaw else (x, y))
         return reading
 
+    def _pressed_height(self) -> float:
+        """`height` as it would be with the wrist bent by the search's press."""
+        return self.height + float(self.reading.wrench[-4:, 2].mean() + PRESS) / self._stiffness
+
+    def _has_sunk(self) -> bool:
+        """Whether the plug has dropped, or is low enough to be on the chamfer."""
+        if self.has_dropped() or not self._chamfer:
+            return self.has_dropped()
+        return self._pressed_height() > max(self.face, self._perch) + min(_SINK, self._chamfer / 2)
+
     def _insert(self) -> None:
-        """Lets the plug find its way sideways, and if it then drops, pushes until it goes no further."""
-        if self.run(self.pressing(self.offset, 0.0, soft=True), 2 * HISTORY).overloaded or not self.has_dropped():
+        """Lets the plug find its way sideways, and if it then sinks, pushes until it goes no further."""
+        if self.run(self.pressing(self.offset, 0.0, soft=True), 2 * HISTORY).overloaded or not self._has_sunk():
             return
         push = self.pressing(self.offset, 0.0, self._insertion_force, soft=True)
+        self._until_still(push)
+        if not self.reading.overloaded and self._pressed_height() < self.face + self._chamfer + _DIP:
+            # It has only dipped an edge, or stopped on the chamfer, and can search on.
+            self._until_still(replace(push, press=PRESS), direction=-1)
+            self._perch = self.height
+
+    def _until_still(self, setpoint: Setpoint, direction: int = 1) -> None:
+        """Follows a setpoint for as long as the plug moves along z in a direction."""
         while True:
             before = self.height
-            if self.run(push, HISTORY).overloaded or self.height - before < 0.05 * PRESS_SPEED * HISTORY * PERIOD:
+            overloaded = self.run(setpoint, HISTORY).overloaded
+            if overloaded or direction * (self.height - before) < 0.05 * PRESS_SPEED * HISTORY * PERIOD:
                 return
 
 

@@ -1,5 +1,6 @@
 """The connector task's simulated scene."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -41,7 +42,6 @@ class SimConnectorScene:
     The plug is part of the tool: the task ends at 30 N, far below the force at which it would slip in a 2F-85.
     """
 
-    insertion_force = 15.0
     is_plain_data = True
     robot: SimRobot
 
@@ -69,7 +69,7 @@ class SimConnectorScene:
         if connector is not self._connector:
             self.fit(connector)
         seated = self.lay_out(rng, offset)
-        plug = Plug(self.robot, seated, self.depth, self.insertion_force, yaw=len(offset) > 2)
+        plug = Plug(self.robot, seated, self.depth, connector.insertion_force, len(offset) > 2, connector.chamfer)
         plug.touch(offset)
         return plug
 
@@ -104,7 +104,8 @@ class SimConnectorScene:
 
     def is_seated(self) -> bool:
         """Whether the plug's tip is in the hole, and at its bottom."""
-        x, y, z = displacement(self.variation.base_from_socket, self.plug_pose())[:3].tolist()
+        x, y, z, about_x, about_y, _ = displacement(self.variation.base_from_socket, self.plug_pose()).tolist()
+        z += math.hypot(about_x * self._connector.height, about_y * self._connector.width) / 2  # its lowest edge
         # A pointed hole leaves more play than its clearance. No plug outside the hole can come this near its axis.
         in_hole = max(abs(x), abs(y)) < 3 * self._connector.clearance + _SEAT_TOLERANCE
         return bool(in_hole and abs(z - self.depth) < _SEAT_TOLERANCE)

@@ -17,12 +17,19 @@ from twincell.envs.geometry import Array
 
 SMALLEST, LARGEST, THINNEST = 0.005, 0.035, 0.002  # m: the range of a plug's longer side, and its shorter side's least
 DEPTHS = 0.003, 0.02  # m: the least and the most
+CLEARANCES, SHARP_CLEARANCE = (0.00003, 0.002), 0.0001  # m: the least and the most, and the least with no chamfer
+WIDEST_CHAMFER, LEAST_WALL = 0.002, 0.002  # m. The second is the depth that must be left behind a chamfer
+MOST_RESISTANCE = 35.0  # N of sliding and click together, which keeps the push within the cell's force limit
 _RANGES = {
-    "width": (THINNEST, LARGEST),
-    "height": (THINNEST, LARGEST),
-    "clearance": (0.0001, 0.002),
-    "depth": DEPTHS,
+    "width": (THINNEST, LARGEST, "metres"),
+    "height": (THINNEST, LARGEST, "metres"),
+    "clearance": (*CLEARANCES, "metres"),
+    "depth": (*DEPTHS, "metres"),
+    "chamfer": (0, WIDEST_CHAMFER, "metres"),
+    "sliding_force": (0, MOST_RESISTANCE, "newtons"),
+    "click_force": (0, MOST_RESISTANCE, "newtons"),
 }
+_PUSH, _SPARE_PUSH = 15.0, 8.0  # N: the paper's, and the least by which a push exceeds the resistance
 _ROUNDING = 1e-9  # m: a size worked out from an outline may pass a limit by this much
 _BY_SIZE = {
     "rectangle": outlines.rectangle,
@@ -34,7 +41,7 @@ _BY_SIZE = {
 
 @dataclass(frozen=True, kw_only=True)
 class Connector:
-    """A straight plug with sharp edges, in metres. The middle of its tip's bounding box is the tool centre point.
+    """A straight plug, in metres and newtons. The middle of its tip's bounding box is the tool centre point.
 
     Attributes:
         shape: `"rectangle"`, `"circle"`, `"ellipse"`, `"stadium"`, `"polygon"` or a catalogue name.
@@ -42,6 +49,9 @@ class Connector:
         height: Along the tool's y axis.
         clearance: The gap on each side of a centred plug.
         depth: How far the plug travels from the socket's face to its seat.
+        chamfer: The width of the 45° lead-in, the plug's and the socket's together.
+        sliding_force: The friction of its contact springs, which grip from 1 mm past the chamfer.
+        click_force: What its latch adds to that, shortly before the seat.
         outline: A polygon's corners, along the tool's x and y. Like a catalogue's outline, it is stretched to the size.
         assumes_depth: Whether `depth` was left to its default in a spec.
     """
@@ -51,6 +61,9 @@ class Connector:
     height: float
     clearance: float = 0.0003
     depth: float = 0.008
+    chamfer: float = 0.0
+    sliding_force: float = 0.0
+    click_force: float = 0.0
     outline: tuple[tuple[float, float], ...] | None = None
     assumes_depth: bool = field(default=False, compare=False, repr=False)
 
@@ -58,11 +71,22 @@ class Connector:
         checks.choice("the connector's shape", self.shape, [*_BY_SIZE, "polygon", *OUTLINES])
         if (self.shape == "polygon") != (self.outline is not None):
             raise InputError("a connector has an outline if its shape is 'polygon', and only then")
-        for name, (least, most) in _RANGES.items():
+        for name, (least, most, units) in _RANGES.items():
             value = getattr(self, name)
             if not isinstance(value, Real) or not least - _ROUNDING <= float(value) <= most + _ROUNDING:
-                raise InputError(f"the connector's {name} must be from {least} to {most} metres, not {value!r}")
+                raise InputError(f"the connector's {name} must be from {least} to {most} {units}, not {value!r}")
             object.__setattr__(self, name, float(value))
+        if not self.chamfer and self.clearance < SHARP_CLEARANCE - _ROUNDING:
+            raise InputError(
+                f"the connector's clearance must be from {SHARP_CLEARANCE} metres unless it has a chamfer, not "
+                f"{self.clearance:g}; give it one, such as chamfer=0.0005"
+            )
+        if self.chamfer > self.depth - LEAST_WALL + _ROUNDING:
+            raise InputError(f"the connector's chamfer must be at least {LEAST_WALL} metres less than its depth")
+        if self.sliding_force + self.click_force > MOST_RESISTANCE:
+            raise InputError(
+                f"the connector's sliding_force and click_force must add up to at most {MOST_RESISTANCE:g} newtons"
+            )
         if (across := max(self.width, self.height)) < SMALLEST - _ROUNDING:
             raise InputError(f"the connector's width or height must be at least {SMALLEST} metres, not {across!r}")
         if self.shape == "circle" and self.width != self.height:
@@ -87,6 +111,11 @@ class Connector:
     def is_rectangle(self) -> bool:
         """Whether the plug fills its bounding box."""
         return bool(self.plug.area > (1 - 1e-9) * self.width * self.height)
+
+    @property
+    def insertion_force(self) -> float:
+        """A push that seats the plug (N)."""
+        return max(_PUSH, self.sliding_force + self.click_force + _SPARE_PUSH)
 
     @property
     def start_range(self) -> Array:
