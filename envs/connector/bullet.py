@@ -1,6 +1,6 @@
 """The plug and its socket in PyBullet, where they can share a world with other bodies.
 
-PyBullet collides boxes exactly, so a plain rectangle's physics is all its own. It has no exact form for other shapes: it
+PyBullet collides boxes exactly, so a plain rectangle's physics is all its own. It has no exact form for others: it
 pads convex meshes, and a part that slides over a face made of many pieces catches on their seams. For those, PyBullet
 carries the body and every other force on it, and `dynamics.step` adds the socket's.
 """

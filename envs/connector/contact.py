@@ -80,7 +80,7 @@ class Fit(NamedTuple):
         """With the plug moved in the tool frame."""
         x, y, z = position.tolist()
         grip = self.grip[0] + x, self.grip[1] + y, self.grip[2] + z
-        return self._replace(plug=self.plug + (x, y, x, y), grip=grip)
+        return self._replace(plug=np.add(self.plug, (x, y, x, y)), grip=grip)
 
 
 def _stacked(sections: Sequence[Section]) -> tuple[Array, list[list[int]]]:

@@ -38,4 +38,4 @@ def sides(outline: Polygon | MultiPolygon) -> Array:
         if not polygon.is_empty:
             rings += [corners(polygon), *(corners(Polygon(hole))[::-1] for hole in polygon.interiors)]
     found = np.concatenate([np.hstack([ring, np.roll(ring, -1, axis=0)]) for ring in rings])
-    return found[(found[:, :2] != found[:, 2:]).any(axis=1)]
+    return np.asarray(found[(found[:, :2] != found[:, 2:]).any(axis=1)])

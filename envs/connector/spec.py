@@ -113,6 +113,11 @@ class Connector:
         return bool(self.plug.area > (1 - 1e-9) * self.width * self.height)
 
     @property
+    def capture_range(self) -> float:
+        """The largest offset along an axis from which the plug finds its own way in."""
+        return self.clearance + self.chamfer
+
+    @property
     def insertion_force(self) -> float:
         """A push that seats the plug (N)."""
         return max(_PUSH, self.sliding_force + self.click_force + _SPARE_PUSH)

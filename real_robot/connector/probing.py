@@ -17,7 +17,7 @@ from twincell.envs.geometry import Array
 
 MOST_SHIFT = 0.005  # m along each axis from the taught seat: a socket is sought and followed this far
 
-_PITCH = 1.5  # clearances between the search's lanes, so that one lane passes well inside even a round hole
+_PITCH = 1.5  # capture ranges between the search's lanes, so that one lane passes well inside even a round hole
 _WALL_FORCE = 8.0  # N along both x and y
 _WALL_FELT = 0.8  # the share of that force which shows a wall
 _LIGHT_PRESS = 2.0  # N, so that friction on the bottom does not pass for a wall
@@ -45,10 +45,10 @@ class Seating(NamedTuple):
         return self.bottom - self.face
 
 
-def search(plug: Plug, around: Array, clearance: float) -> bool:
+def search(plug: Plug, around: Array, capture_range: float) -> bool:
     """Slides in a spiral round an offset, and returns whether the plug dropped and was pushed down."""
     goal = plug.offset
-    for corner in _spiral(_PITCH * clearance):
+    for corner in _spiral(_PITCH * capture_range):
         start, end = goal, around + np.pad(corner, (0, len(around) - 2))
         for goal in np.linspace(start, end, math.ceil(math.dist(start[:2], end[:2]) / STEP) + 1)[1:]:
             plug.slide(goal, max(STEP / 2, math.dist(goal[:2], plug.offset[:2])))

@@ -85,6 +85,12 @@ class RealConnectorScene(RealScene):
             raise InputError("the cell file has no connector.seated; run `twincell cell teach`")
         self.seated = self._taught = from_vector(np.array(self._settings.seated))
         self.depth = _depth(cell, self._connector)
+        resistance = self._connector.sliding_force + self._connector.click_force
+        if min(self._settings.insertion_force, self._settings.extraction_force) <= resistance:
+            raise InputError(
+                f"the connector resists with {resistance:g} N; raise connector.insertion_force and "
+                f"connector.extraction_force in the cell file to {self._connector.insertion_force:g}"
+            )
         self._check_room(turns=False)
         if not cell.reaches(self.seated):
             raise InputError("connector.seated is out of the arm's reach; run `twincell cell teach`")
@@ -151,7 +157,7 @@ class RealConnectorScene(RealScene):
 
     def _seat_by_touch(self, around: Array) -> Seating | None:
         """Touches the face near an offset, searches for the hole and inserts the plug. None if there is no hole."""
-        beside = np.eye(len(around))[0] * (2 * self._connector.clearance + 0.0005)
+        beside = np.eye(len(around))[0] * (2 * self._connector.capture_range + 0.0005)
         face = math.inf
         # If the first touch is low, it may be in the hole. The second then cannot be.
         for start in (around + beside, around - beside):
@@ -165,7 +171,8 @@ class RealConnectorScene(RealScene):
         plug = self._new_plug(len(around), lower=face + self.depth + MOST_SHIFT)
         plug.face = -self.depth - MOST_SHIFT
         plug.run(plug.pressing(start, 0.0), 1)
-        center = feel_hole(plug, self._connector.clearance) if search(plug, around, self._connector.clearance) else None
+        found = search(plug, around, self._connector.capture_range)
+        center = feel_hole(plug, self._connector.clearance) if found else None
         if plug.reading.overloaded and not plug.reading.twisted:
             raise self.robot.halt(excess_force(plug.pressing(start, 0.0).force_limit))
         return None if center is None else Seating(center, face, self._from_seat()[2])
@@ -223,7 +230,7 @@ class RealConnectorScene(RealScene):
 
     def _new_plug(self, axes: int, lower: float) -> Plug:
         seated = self.seated @ make_pose((0.0, 0.0, lower))
-        return Plug(self.robot, seated, self.depth, self._settings.insertion_force, yaw=axes > 2)
+        return Plug(self.robot, seated, self.depth, self._settings.insertion_force, axes > 2, self._connector.chamfer)
 
     def _touch(self, offset: Array, margin: float = 0.0) -> Plug:
         """Pulls the plug out, and comes down at an offset on a face that may be `margin` (m) higher or lower."""

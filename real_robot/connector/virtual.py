@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from twincell.envs.connector.parts import PANEL
-from twincell.envs.connector.simulation import BulletConnectorScene
+from twincell.envs.connector.simulation import LIMITS, BulletConnectorScene
 from twincell.envs.geometry import Pose, displacement, make_pose, pointing_down, to_vector
 from twincell.envs.robot import MAIN_CAMERA
 from twincell.envs.sim.bullet import pybullet
@@ -51,8 +51,11 @@ class ConnectorWorld(VirtualWorld):
 
     def taught(self) -> Changes:
         seated = to_vector(self.base_from_scene @ self.seated).round(6).tolist()
-        crop = ConnectorTable().crop_for(self.cameras[MAIN_CAMERA].model.color)
-        return {"connector": {"seated": seated, "depth": self.connector.depth, "crop": list(crop)}}
+        crop = (usual := ConnectorTable()).crop_for(self.cameras[MAIN_CAMERA].model.color)
+        push = self.connector.insertion_force
+        forces: dict[str, Any] = {"insertion_force": push, "extraction_force": max(push, usual.extraction_force)}
+        table = {"seated": seated, "depth": self.connector.depth, "crop": list(crop), **forces}
+        return {"connector": table, **({"limits": {"force": LIMITS.force}} if push > usual.extraction_force else {})}
 
     def truth(self) -> dict[str, Any]:
         return {"seated": self.scene.is_seated() and not self._lost}

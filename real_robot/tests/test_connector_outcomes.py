@@ -109,6 +109,20 @@ def test_a_socket_far_too_high_is_met_within_the_limit_of_the_stiffest_cell():
         assert 15 < client.truth()["record"]["top_force"] < 45
 
 
+def test_a_tight_plug_with_a_latch_is_seated_confirmed_and_pulled_out():
+    plug = {"shape": "usb-a", "clearance": 0.00003, "chamfer": 0.0008, "sliding_force": 12.0, "click_force": 15.0}
+    with temporary_cell(VirtualCellOptions(lock_step=True, keywords={"connector": plug})) as (path, client):
+        with gym.make("ConnectorSearch-v0", cell=load_cell(path), connector=plug) as env:
+            info = env.reset(options={"offset": (0.002, 0.001)})[1]
+            assert slide_to(env, info, hole=(0.0005, 0.0))["is_success"] and client.truth()["seated"]
+            # This one starts on the chamfer, which is not the face.
+            info = env.reset(options={"offset": (0.0, 0.0004)})[1]
+            assert not client.truth()["seated"]
+            assert env.step(np.zeros(2))[-1]["is_success"] and client.truth()["seated"]
+        with pytest.raises(InputError, match="resists with 35 N"):
+            gym.make("ConnectorSearch-v0", cell=load_cell(path), connector=plug | {"click_force": 23.0}).reset()
+
+
 def test_a_plug_that_is_not_seated_is_no_success(rig):
     with make(rig, connector={"depth": 0.005}) as env:
         info = start(env)

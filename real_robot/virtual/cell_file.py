@@ -28,7 +28,7 @@ def describe(world: VirtualWorld, address: str, http_port: int) -> str:
         "stroke": world.gripper.stroke,
         "travel_time": 0.6,
     }
-    return edited(
+    text = edited(
         template(),
         {
             "arm": {"model": options.arm, "address": address},
@@ -56,7 +56,7 @@ def describe(world: VirtualWorld, address: str, http_port: int) -> str:
             },
             "workspace": {"table": 0.0, "low": low, "high": high},
             "contact": world.arm.plant._asdict(),
-            **world.taught(),
             "virtual": {"address": address, "lock_step": options.lock_step or None},
         },
     )
+    return edited(text, world.taught())
