@@ -12,6 +12,7 @@ from twincell.envs.jit import inline, jit
 
 RATE = 125  # Hz: a CB3 controller's
 PERIOD = 1 / RATE
+BRAKING = 10.0  # m/s² when a motion is abandoned: ur_rtde's default for a stop
 
 # These suit the nominal plant. Against 20 N/mm the damping removes a fifth of a force error per tick, which stays
 # stable with the several ticks of delay that a real arm adds.
@@ -79,10 +80,13 @@ class Limits:
         return np.array([*self.low, *self.high, self.speed, self.angular_speed, self.acceleration, self.plant.slowdown])
 
     def guarded_speed(self, speed: float, force_limit: float) -> float:
-        """A speed (m/s) for the nominal plant, lowered until a motion that stops at a force (N) stays below `force`."""
-        stiffness, latency = self.plant
-        room = max(self.force - force_limit, 0.1 * self.force)
-        return min(speed / self.plant.slowdown, _SPARE * room / (stiffness * (latency + PERIOD)))
+        """A speed (m/s) for the nominal plant, lowered until a motion that stops at a force (N) stays below `force`.
+
+        Past that force, the arm goes on for its latency and a tick, and then brakes.
+        """
+        overrun = _SPARE * max(self.force - force_limit, 0.1 * self.force) / self.plant.stiffness
+        delay = self.plant.latency + PERIOD
+        return min(speed / self.plant.slowdown, BRAKING * (math.sqrt(delay**2 + 2 * overrun / BRAKING) - delay))
 
 
 @dataclass(frozen=True, kw_only=True)

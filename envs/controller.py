@@ -8,13 +8,12 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from twincell.envs.control import PERIOD, RATE, Limits, Setpoint, tick
+from twincell.envs.control import BRAKING, PERIOD, RATE, Limits, Setpoint, tick
 from twincell.envs.devices import Arm, Clock, ForceSensor
 from twincell.envs.errors import CellFault, ForceFault, MotionFault
 from twincell.envs.geometry import Array, Pose, displacement, to_vector
 
 HISTORY = 12  # samples in a `Reading`: the last 96 ms
-BRAKING = 10.0  # m/s² when a motion is abandoned: ur_rtde's default for a stop
 CAUGHT_UP, CATCH_UP_TICKS = 1e-4, 8  # m of lag at which a motion has arrived, and the longest wait for that
 _RELAXED_FORCE = 2.0  # N: above the sensor's noise and drift, so that a relaxed arm does not creep
 

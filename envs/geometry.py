@@ -124,6 +124,13 @@ def moved(points: Array, a_from_b: Pose) -> Array:
     return points @ a_from_b[:3, :3].T + a_from_b[:3, 3]
 
 
+def at_height(pose: Pose, z: float) -> Pose:
+    """A pose moved straight up or down to a z (m)."""
+    result = pose.copy()
+    result[2, 3] = z
+    return result
+
+
 def pointing_down(position: ArrayLike, yaw: float = 0.0) -> Pose:
     """A pose whose z axis points at the table and whose x axis is `yaw` radians from the base's."""
     return make_pose(position, (math.pi * math.cos(yaw / 2), math.pi * math.sin(yaw / 2), 0.0))

@@ -51,7 +51,8 @@ class PressButtonEnv(TaskEnv["SimButton | RealButton"]):
         pressing, pressed = bool(action[2] > 0), False
         if pressing:
             deepest = self._pose @ make_pose((0.0, 0.0, HOVER + 2 * TRAVEL))
-            scene.robot.controller.run(Setpoint(pose=deepest, speed=0, press=PRESS, force_limit=FORCE_LIMIT), 2 * RATE)
+            ticks = round(2 * RATE * scene.robot.limits.plant.slowdown)  # a stiff or slow cell presses more slowly
+            scene.robot.controller.run(Setpoint(pose=deepest, speed=0, press=PRESS, force_limit=FORCE_LIMIT), ticks)
             pressed = scene.check_success()
         else:
             self._pose = self._pose @ make_pose((*STEP * action[:2], 0.0))

@@ -11,7 +11,7 @@ import gymnasium as gym
 import numpy as np
 
 from twincell.envs import Task, register_task
-from twincell.envs.control import Limits, Setpoint
+from twincell.envs.control import Limits
 from twincell.envs.controller import move
 from twincell.envs.devices import Mount
 from twincell.envs.geometry import Array, Pose, make_pose, moved, pointing_down
@@ -33,7 +33,7 @@ FORCE_LIMIT = 20.0  # N
 START = (-0.1, -0.5, 0.0)  # on the simulated table, in the base frame
 TABLE, BLOCK = Box((1.0, 1.0, 0.1), (0.0, -0.5, -0.05)), Box((SIDE, SIDE, SIDE), (0.0, 0.0, 0.0))
 PADDLE = Box((0.008, 0.05, 0.06), (0.0, 0.0, -0.03))  # in the tool frame
-LIMITS = Limits(low=(-0.3, -0.8, 0.005), high=(0.3, -0.2, 0.4))
+LIMITS = Limits(low=(-0.3, -0.8, 0.005), high=(0.3, -0.2, 0.4), force=150.0)
 
 
 def find_block(robot: Robot) -> Array:
@@ -60,7 +60,7 @@ class PushBlockEnv(TaskEnv["SimBlock | RealBlock"]):
 
     def _act(self, scene: Any, action: Array) -> tuple[Observation, float, bool, Info]:
         before, goal = self._block[0], (self._paddle + STEP * action).clip(-REACH, REACH)
-        setpoint = Setpoint(pose=self._pose(goal), speed=0.1, force_limit=FORCE_LIMIT)
+        setpoint = moves.guarded(scene.robot, self._pose(goal), 0.1, FORCE_LIMIT)
         blocked = move(scene.robot.controller, setpoint, 0.0005, may_touch=True).overloaded
         observation, success = self._observe(), not blocked and scene.check_success()
         info = {"is_success": success, "failure": "excess_force" if blocked else ""}
@@ -116,9 +116,9 @@ class RealBlock(RealScene):
 
     def reset(self, rng: np.random.Generator, paddle: Pose) -> None:
         self.have_pointed_down(OperatorRequest("hover", "Point the paddle down, above the table."))
-        lift = make_pose((0.0, 0.0, 2 * SIDE))
-        for pose in lift @ self.robot.state().pose, lift @ paddle:
-            moves.travel(self.robot, pose, 0.15, FORCE_LIMIT)
+        above = make_pose((0.0, 0.0, 2 * SIDE)) @ paddle
+        moves.rise(self.robot, above[2, 3], 0.15)
+        moves.cross(self.robot, above, 0.15)
         self.robot.send_in(OperatorRequest("lay_out", "Put the block about 7 cm in front of the paddle."))
         moves.travel(self.robot, paddle, 0.05, FORCE_LIMIT)
         moves.tare(self.robot)

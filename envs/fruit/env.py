@@ -15,11 +15,10 @@ from twincell.envs.fruit.generator import KINDS
 from twincell.envs.fruit.produce import Fruit
 from twincell.envs.fruit.scene import FruitScene, Mix, Weights
 from twincell.envs.fruit.spec import Grasp
-from twincell.envs.geometry import Array, Pose, pointing_down
+from twincell.envs.geometry import Array, Pose, at_height, pointing_down
 from twincell.envs.robots.grippers import SOFT_REACH
 from twincell.envs.skills import grasping, moves
 from twincell.envs.skills.drop_off import weigh
-from twincell.envs.skills.routes import at_height
 from twincell.envs.task import AnyCell, Info, Observation, TaskEnv
 
 if TYPE_CHECKING:
@@ -28,7 +27,6 @@ if TYPE_CHECKING:
 FARTHEST = 3.0  # m: a reading past this counts as missing
 DELIVERED = "delivered"
 
-_HOVER = 0.025  # m above the tallest object, where the slow lowering begins
 _SQUEEZE = 20.0  # N, for a gripper that takes a force; a pneumatic one's regulator sets its own
 
 
@@ -163,9 +161,11 @@ def _pick(scene: FruitScene, pose: Pose) -> tuple[bool, Weights]:
     robot, drop_off = scene.robot, scene.drop_off
     moves.tare(robot)
     empty = weigh(robot, scene.weighing)
-    moves.travel(robot, at_height(pose, drop_off.park[2, 3]), spec.TRAVEL_SPEED)
-    hover = scene.area.table + scene.top + _HOVER
-    if not (collided := grasping.approach(robot, pose, hover, spec.LOWERING_SPEED, spec.TOUCH_FORCE)):
+    moves.cross(robot, at_height(pose, drop_off.park[2, 3]), spec.TRAVEL_SPEED)
+    hover = scene.area.table + scene.top + moves.NEAR
+    # The camera has measured only the area, which the open fingers may overhang.
+    clear = hover if scene.area.contains(pose[:2, 3] + [[-SOFT_REACH], [SOFT_REACH]]).all() else math.inf
+    if not (collided := grasping.approach(robot, pose, hover, spec.LOWERING_SPEED, spec.TOUCH_FORCE, clear=clear)):
         grasping.grasp(robot, _SQUEEZE, 2 * spec.TOUCH_FORCE)
     drop_off.withdraw(robot)
     # After a collision too, since that can wedge a fruit in the open fingers.

@@ -7,10 +7,9 @@ import numpy as np
 from twincell.envs.control import RATE, Setpoint
 from twincell.envs.controller import HISTORY
 from twincell.envs.errors import MotionFault
-from twincell.envs.geometry import Pose
+from twincell.envs.geometry import Pose, at_height
 from twincell.envs.robot import Robot
 from twincell.envs.skills import grasping, moves
-from twincell.envs.skills.routes import at_height
 
 
 class DropOff(NamedTuple):
@@ -33,11 +32,10 @@ class DropOff(NamedTuple):
     def withdraw(self, robot: Robot) -> None:
         """Rises straight up, travels to `park`, and waits for what it holds to stop swinging."""
         moves.relax(robot)
-        here = robot.controller.read().pose
         # An arm that was left higher up crosses at that height, and comes down only over the bin.
-        height = max(here[2, 3], self.park[2, 3])
-        for pose in here, self.park:
-            moves.travel(robot, at_height(pose, height), self.speed)
+        height = max(robot.controller.read().pose[2, 3], self.park[2, 3])
+        moves.rise(robot, height, self.speed)
+        moves.cross(robot, at_height(self.park, height), self.speed)
         if height > self.park[2, 3] + moves.TOLERANCE and moves.descend(robot, self.park):
             raise robot.controller.halt(MotionFault("the gripper met something high above the bin; clear its path"))
         moves.rest(robot, RATE // 4)

@@ -1,28 +1,32 @@
 """Picks an object up from above, and puts it down."""
 
+import math
+
 from twincell.envs.control import Setpoint
 from twincell.envs.controller import HISTORY
 from twincell.envs.devices import GripperState
-from twincell.envs.geometry import Pose
+from twincell.envs.geometry import Pose, at_height
 from twincell.envs.robot import Robot
 from twincell.envs.skills import moves
-from twincell.envs.skills.routes import at_height
 
 
 def lower(robot: Robot, pose: Pose, speed: float, force_limit: float, watch: moves.Watch | None = None) -> bool:
     """Goes to a `base_from_tool` slowly enough (m/s) to stop at a touch (N), and returns whether one stopped it."""
-    setpoint = Setpoint(
-        pose=pose, speed=robot.limits.guarded_speed(speed, force_limit), force_limit=force_limit, held=robot.held
-    )
-    return moves.is_stopped(robot, setpoint, moves.FINE_TOLERANCE, watch)
+    return moves.is_stopped(robot, moves.guarded(robot, pose, speed, force_limit), moves.FINE_TOLERANCE, watch)
 
 
 def approach(
-    robot: Robot, pose: Pose, hover: float, speed: float, force_limit: float, watch: moves.Watch | None = None
+    robot: Robot,
+    pose: Pose,
+    hover: float,
+    speed: float,
+    force_limit: float,
+    watch: moves.Watch | None = None,
+    clear: float = math.inf,
 ) -> bool:
-    """From straight above a pose, descends to a z (m) that clears everything, and then does as `lower`."""
+    """From straight above a pose, does as `moves.descend` to a z (m) that clears everything, and then as `lower`."""
     above = at_height(pose, max(hover, pose[2, 3]))
-    return moves.descend(robot, above, watch) or lower(robot, pose, speed, force_limit, watch)
+    return moves.descend(robot, above, watch, clear) or lower(robot, pose, speed, force_limit, watch)
 
 
 def grasp(robot: Robot, force: float, force_limit: float) -> GripperState:

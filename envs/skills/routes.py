@@ -14,13 +14,6 @@ from twincell.envs.skills import moves
 _LONGEST_TURN = math.radians(170)  # in one move, which always takes the short way round
 
 
-def at_height(pose: Pose, z: float) -> Pose:
-    """A pose moved straight up or down to a z (m)."""
-    result = pose.copy()
-    result[2, 3] = z
-    return result
-
-
 def stays_inside(limits: Limits, start: Pose, end: Pose, held: Array, radius: float) -> bool:
     """Whether an upright gripper of a radius (m) and what it holds (n × 3, tool frame) can move straight in bounds."""
     step = displacement(start, end)
@@ -63,15 +56,15 @@ class Router:
         return next((route for route in routes if self.allows(route, self._robot.held)), None)
 
     def follow(self, route: Iterable[Pose], speed: float) -> None:
-        """Travels through poses at a speed (m/s). Meeting something is a fault."""
+        """Crosses through poses at a speed (m/s), on a route that is known to be clear."""
         for pose in route:
-            moves.travel(self._robot, pose, speed)
+            moves.cross(self._robot, pose, speed)
             self._yaw = self._unwrapped(pose)
 
     def park(self, speed: float) -> None:
         """Rises to the parked height, if it is lower, and goes straight to the parked pose (m/s)."""
-        here = self._robot.controller.read().pose
-        self.follow(self._turning(at_height(here, max(here[2, 3], self._park[2, 3])), self._park), speed)
+        moves.rise(self._robot, self._park[2, 3], speed)
+        self.follow(self._turning(self._robot.controller.read().pose, self._park)[1:], speed)
 
     def _turning(self, start: Pose, end: Pose) -> list[Pose]:
         """From one pose to another, turning the way that ends within a half turn of the parked wrist."""

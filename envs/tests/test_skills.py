@@ -1,11 +1,13 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from twincell.envs.control import Limits
+from twincell.envs.control import BEST_PLANT, WORST_PLANT, Limits, Plant
 from twincell.envs.errors import MotionFault
 from twincell.envs.geometry import make_pose, pointing_down
+from twincell.envs.sim.arm import SimArm
 from twincell.envs.sim.hand import SimHand
 from twincell.envs.sim.robot import SimRobot
 from twincell.envs.sim.world import Box, World
@@ -97,3 +99,37 @@ def test_by_default_a_hand_reads_a_light_cubes_width_and_lifts_it_level():
     assert moves.grip(robot, 0.0, 40.0).width == pytest.approx(0.03, abs=0.001)
     moves.travel(robot, make_pose((0, 0, 0.1)) @ above, 0.1)
     assert world.pose_of(cube)[2, 2:] == pytest.approx((1, 0.115), abs=0.003)
+
+
+MEETINGS = {
+    "travel": lambda robot: moves.travel(robot, pointing_down((0.1, -0.5, 0.1)), 0.25),
+    "turn": lambda robot: moves.travel(robot, pointing_down((0.0, -0.5, 0.1), 1.0), 0.25),
+    "rise": lambda robot: moves.rise(robot, 0.3, 0.25),
+    "descend": lambda robot: moves.descend(robot, pointing_down((0.0, -0.5, 0.01)), clear=0.098),
+}
+
+
+@pytest.mark.parametrize("force", [45.0, 200.0])
+@pytest.mark.parametrize("plant", [BEST_PLANT, Plant(), Plant(150e3, 0.02), WORST_PLANT], ids=str)
+@pytest.mark.parametrize("motion", MEETINGS)
+def test_meeting_something_rigid_stays_below_the_cells_limits(motion, plant, force):
+    world, loads = World(), []
+    world.plant = plant
+    world.clear()
+    # A bar, 4 mm inside a fixed box.
+    for size, side in (
+        ((0.1, 0.3, 0.3), (0.104, 0, 0)),
+        ((0.3, 0.3, 0.1), (0, 0, 0.064)),
+        ((0.3, 0.3, 0.1), (0, 0, -0.064)),
+    ):
+        world.add_body([Box(size, side)], make_pose((0.0, -0.5, 0.1)), friction=0.5)
+    arm = SimArm(world, [Box((0.1, 0.12, 0.02), (0, 0, 0))], pointing_down((0.0, -0.5, 0.1)))
+    robot = SimRobot(world, arm, replace(LIMITS, force=force, torque=force / 10))
+    world.observers.append(lambda: loads.append(np.linalg.norm(arm.load.reshape(2, 3), axis=1)))
+    try:
+        assert MEETINGS[motion](robot)
+    except MotionFault as fault:
+        assert "on its way" in str(fault)
+        robot.recover(fault)
+    robot.controller.wait(20)
+    assert 0.4 * min(force, 70) < np.max(loads, axis=0)[0] < force and np.max(loads, axis=0)[1] < force / 10

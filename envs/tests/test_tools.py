@@ -180,7 +180,7 @@ def test_tools_that_droop_in_the_carry_fail_unless_the_carry_is_skipped(make):
         return grasp(env, reach)[4]["failure"] or stroke(env, -0.36, 0.0, 0.015, FORWARD)[4]["failure"]
 
     # Several, since a grasp that only just holds is chaotic.
-    cases = (0.2, 0.175), (0.2, 0.19), (0.19, 0.175)
+    cases = (0.2, 0.19), (0.21, 0.19), (0.2, 0.185)
     drooped = [
         case for case in cases if not failure(*case, True) and failure(*case, False) in ("dropped", "early_touch")
     ]

@@ -1,5 +1,6 @@
 """The motions of one episode of a tool task, which simulation and hardware both run."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -7,9 +8,9 @@ import numpy as np
 from twincell.envs.control import Limits, Setpoint
 from twincell.envs.controller import HISTORY, Reading
 from twincell.envs.errors import MotionFault
-from twincell.envs.geometry import Array, Pose, invert, make_pose, moved
+from twincell.envs.geometry import Array, Pose, at_height, invert, make_pose, moved
 from twincell.envs.skills import grasping, moves
-from twincell.envs.skills.routes import Router, at_height
+from twincell.envs.skills.routes import Router
 from twincell.envs.tools import depth_map, spec
 from twincell.envs.tools.scene import Layout, ToolScene
 
@@ -73,9 +74,10 @@ class ToolMotions:
         self._grasp, scene.grasp = pose, grasp
         router.follow(route[1:], TRAVEL_SPEED)
         self._tare()
-        stopped = grasping.approach(
-            robot, pose, self._table + layout.tool_height + _HOVER, _LOWERING_SPEED, TOUCH_FORCE
-        )
+        top = self._table + layout.tool_height
+        # The depth map shows only the tool area, which the gripper may overhang.
+        clear = top + moves.NEAR if np.abs(grasp[:2]).max() + spec.GRIPPER_RADIUS < spec.MAP_SPAN / 2 else math.inf
+        stopped = grasping.approach(robot, pose, top + _HOVER, _LOWERING_SPEED, TOUCH_FORCE, clear=clear)
         scene.grasp = spec.xyz_yaw_of(invert(scene.base_from_map) @ self._pose())
         if stopped:
             return "gripper_collision"
@@ -84,7 +86,7 @@ class ToolMotions:
             return "missed"
         robot.held = held
         lift = Setpoint(pose=lifted, speed=TRAVEL_SPEED, force_limit=guard, held=held)
-        if moves.guarded_move(robot, lift, moves.FINE_TOLERANCE).overloaded:
+        if moves.pull_away(robot, lifted, TRAVEL_SPEED, guard) or moves.is_stopped(robot, lift, moves.FINE_TOLERANCE):
             return "dropped"
         moves.rest(robot, HISTORY)
         return None if scene.is_lifted() else "dropped"
@@ -158,7 +160,9 @@ class ToolMotions:
             raise self.robot.controller.halt(
                 MotionFault("no room to lay the tool down; widen the [workspace] around its area")
             )
-        self._router.follow([up, over], _CARRYING_SPEED)
+        # After a stroke this is not the way that it came down, and the target may overhang the tool.
+        moves.rise(self.robot, height, _CARRYING_SPEED, clear=height - _HEADROOM + moves.NEAR)
+        self._router.follow([over], _CARRYING_SPEED)
         return over
 
     def _tare(self) -> Reading:

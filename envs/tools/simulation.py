@@ -9,7 +9,7 @@ import numpy as np
 from twincell.envs.control import RATE, Limits
 from twincell.envs.controller import Reading
 from twincell.envs.devices import Image
-from twincell.envs.geometry import Array, Pose, invert, look_at, make_pose, moved, pointing_down
+from twincell.envs.geometry import Array, Pose, at_height, invert, look_at, make_pose, moved, pointing_down
 from twincell.envs.render import mesh
 from twincell.envs.render.renderer import Renderer
 from twincell.envs.robots.cameras import D435
@@ -20,7 +20,6 @@ from twincell.envs.sim.gripper_model import FINGERTIP_DISTANCE
 from twincell.envs.sim.hand import SimHand
 from twincell.envs.sim.robot import SimRobot, SimScene
 from twincell.envs.sim.world import Box
-from twincell.envs.skills.routes import at_height
 from twincell.envs.task import SimulatedCell
 from twincell.envs.tools import depth_map
 from twincell.envs.tools.env import ToolEnv

@@ -15,6 +15,7 @@ from twincell.envs.controller import HISTORY, move
 from twincell.envs.devices import Image
 from twincell.envs.errors import GripperFault, InputError, MotionFault
 from twincell.envs.geometry import Array, Pose, displacement, from_vector, invert, make_pose
+from twincell.envs.skills import moves
 from twincell.real_robot.cell import Cell
 from twincell.real_robot.connector import room
 from twincell.real_robot.connector.probing import MOST_SHIFT, Seating, feel_hole, fits_turned, search
@@ -239,13 +240,14 @@ class RealConnectorScene(RealScene):
         self._withdraw(face - (room.TRAVEL_HEIGHT - margin if away else _HOVER), turns=len(offset) > 2)
         # Now that the plug touches nothing. An earlier tare may have been taken under load.
         self._rest_and_tare()
-        # High above the socket the way across is free. Near it, or coming down on it, the plug may meet something.
-        guarded = self._limits.guarded_speed(_TRAVEL_SPEED, _TRAVEL_FORCE)
-        self._travel(offset, self._from_seat()[2], _TRAVEL_SPEED if away else guarded)
-        if self._from_seat()[2] < face - room.TRAVEL_HEIGHT / 5:
-            self._travel(offset, face - room.TRAVEL_HEIGHT / 5, guarded)
-        self._travel(offset, face - _HOVER, self._limits.guarded_speed(PRESS_SPEED, _TRAVEL_FORCE))
-        self._rest_and_tare()
+        if (height := self._from_seat()[2]) > face - 2 * _HOVER:
+            self._travel(offset, face - _HOVER, _TRAVEL_SPEED)
+        else:
+            self._travel(offset, height, _TRAVEL_SPEED)
+            self._travel(offset, max(height, face - room.TRAVEL_HEIGHT / 5), _TRAVEL_SPEED)
+            self._travel(offset, face - _HOVER, PRESS_SPEED)
+            # The tool may have turned on so long a way, which shifts the sensor's zero.
+            self._rest_and_tare()
         plug = self._new_plug(len(offset), lower=margin)
         plug.touch(offset)
         # The first contact overshoots, and so would measure the face too low.
@@ -283,7 +285,7 @@ class RealConnectorScene(RealScene):
                 )
 
     def _travel(self, offset: Array, z: float, speed: float) -> None:
-        setpoint = Setpoint(pose=self.seated @ offset_pose(offset, z), speed=speed, force_limit=_TRAVEL_FORCE)
+        setpoint = moves.guarded(self.robot, self.seated @ offset_pose(offset, z), speed, _TRAVEL_FORCE)
         if move(self.robot.controller, setpoint, _TOLERANCE, may_touch=True).overloaded:
             raise self.robot.controller.halt(excess_force(_TRAVEL_FORCE))
 

@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from twincell.envs.control import PERIOD, RATE, Setpoint
-from twincell.envs.controller import BRAKING
+from twincell.envs.control import BRAKING, PERIOD, RATE, Setpoint
 from twincell.envs.devices import ToolState
 from twincell.envs.errors import (
     ArmFault,

@@ -28,7 +28,7 @@ def test_taps_measure_the_plant_and_a_descent_then_stays_below_the_cells_limit(p
         update_cell(path, {"contact": measured._asdict(), "workspace": floor})
         with load_cell(path).connect() as station:
             assert moves.descend(station, pointing_down((0.15, -0.5, -0.008)))
-        assert 35 < client.truth()["record"]["top_force"] < 45
+        assert 45 / 2 < client.truth()["record"]["top_force"] < 45
 
 
 def test_a_file_without_a_plant_is_as_gentle_as_the_worst_needs(filled_in, tmp_path):
