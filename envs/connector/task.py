@@ -29,6 +29,8 @@ register_task(
             "connector": "twincell.benchmarks.connector.suite:Connector",
             "any-connector": "twincell.benchmarks.connector.shapes:AnyConnector",
             "connector-cell": "twincell.benchmarks.connector.cell:ConnectorCell",
+            "transfer": "twincell.benchmarks.connector.transfer.suite:Transfer",
+            "adaptation": "twincell.benchmarks.connector.transfer.suite:Adaptation",
         },
         profile="twincell.benchmarks.connector.profile:PROFILE",
     )

@@ -1,0 +1,218 @@
+"""The transfer and adaptation suites: the connector policy in path-traced scenes that it was never trained on."""
+
+import base64
+import tempfile
+from collections import Counter
+from collections.abc import Mapping
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Literal
+
+import imageio.v3 as imageio
+import numpy as np
+from pydantic import Field
+
+from twincell.agents import load_policy, train
+from twincell.agents.environments import make_env
+from twincell.agents.evaluation import summarize
+from twincell.agents.rollout import follow, rollout
+from twincell.agents.run import Run
+from twincell.agents.shipped import policy_file
+from twincell.agents.tasks import evaluate
+from twincell.benchmarks.connector.transfer import misleading, reported, tuning
+from twincell.benchmarks.connector.transfer.cell import TracedCell
+from twincell.benchmarks.report.figures import share
+from twincell.benchmarks.report.page import Media, Report, Table
+from twincell.benchmarks.suite import Changes, Count, Results, Suite, Words
+from twincell.benchmarks.work import RUNS, Plan, measure_all
+from twincell.envs import checks
+from twincell.envs.connector.task import CONNECTOR_SEARCH
+from twincell.envs.devices import Image
+from twincell.envs.errors import InputError
+from twincell.envs.files import digest_of
+
+_OVERALL, _EACH = 0.97, 0.93  # the least rates in the transfer suite
+_DEFEATED, _ADAPTED, _ROBOT_SECONDS = 0.7, 0.99, 180.0
+_TIME_LIMIT = 50  # steps: the task's own, which holds for the spiral too
+_PACE_EPISODES = 10
+
+
+class _Traced(Suite):
+    """What both suites have. A scene's results are kept when `scenes` or `workers` changes."""
+
+    source = "Every figure is from simulation, with path-traced pictures."
+
+    policy: Path | None = None  # a run folder or a policy file, in place of the shipped one
+    scenes: Words = Field([])  # by default all
+    episodes: Count = 100  # in each scene
+    workers: Count | None = None  # by default one a core
+
+    def measure(self, run: Run) -> Results:
+        import_module("twincell.benchmarks.connector.transfer.tracer")  # so that a missing extra is named at once
+        results: Results = measure_all(run, self.plan(), self.inputs(run), self.workers)
+        return results
+
+    def inputs(self, run: Run) -> str:
+        if self.policy and not policy_file(self.policy).is_file():
+            raise InputError(f"there is no policy at {self.policy}; name a run folder or a policy file")
+        weights = self.policy and digest_of([policy_file(self.policy).read_bytes()])
+        return repr((self.model_dump(exclude={"policy", "scenes", "workers"}), weights))
+
+    def _chosen(self, scenes: Mapping[str, object]) -> list[str]:
+        for name in self.scenes:
+            checks.choice("each of the scenes", name, scenes)
+        return self.scenes or list(scenes)
+
+
+class Transfer(_Traced):
+    """Nothing is trained on these pictures. Choices are tuned on the validation split, which has other scenes."""
+
+    split: Literal["test", "validation"] = "test"
+
+    def plan(self) -> Plan:
+        names = self._chosen(reported.SCENES if self.split == "test" else tuning.SCENES)
+        test = partial(_test, episodes=self.episodes, split=self.split)
+        return {
+            "policy": {name: partial(test, name, self.policy) for name in names},
+            **{each: {name: partial(test, name, each) for name in names} for each in ("random", "spiral")},
+            "pictures": {name: partial(_picture, name) for name in names},
+        }
+
+    def passed(self, results: Results) -> bool:
+        rates = [each["success_rate"] for each in results["policy"].values()]
+        return bool(round(np.mean(rates), 9) >= _OVERALL and min(rates) >= _EACH)
+
+    def report(self, results: Results) -> Report:
+        columns = {"Policy": results["policy"], "Random actions": results["random"], "Spiral": results["spiral"]}
+        table = {
+            title: {**{name: _solved(each) for name, each in scenes.items()}, "All": _solved(*scenes.values())}
+            for title, scenes in columns.items()
+        }
+        return {
+            "Results": [
+                Table.by_column("Scene", table),
+                f"Episodes solved within {_TIME_LIMIT} steps, with 95% intervals, and their mean steps. The targets "
+                f"are {_OVERALL:.0%} overall and {_EACH:.0%} in each scene.",
+            ],
+            "The scenes": _gallery(results),
+        }
+
+
+class Adaptation(_Traced):
+    """Each scene is one fixed cell, on which the policy is trained as on a robot."""
+
+    source = "Every figure is from simulation, with path-traced pictures and at the virtual cell's pace."
+
+    before: Count = 40  # episodes before adapting. They are fewer, since a failure takes 50 pictures
+    method: str = "fine-tune"
+    recipe: Changes = Field({})
+
+    def plan(self) -> Plan:
+        names = self._chosen(misleading.SCENES)
+        return {
+            "pace": measure_pace,
+            "before": {name: partial(_test, name, self.policy, self.before) for name in names},
+            "adapted": {name: partial(self._adapted, name) for name in names},
+            "pictures": {name: partial(_picture, name) for name in names},
+        }
+
+    def _adapted(self, scene: str) -> dict[str, Any]:
+        # Always a new run, so that every motion that went into its weights is in its log.
+        RUNS.get().mkdir(parents=True, exist_ok=True)
+        folder = Path(tempfile.mkdtemp(prefix=f"{scene}-", dir=RUNS.get()))
+        cell = TracedCell(scene=scene, log=(log := folder / "motions.log"))
+        settings = ({"fine_tune": str(self.policy)} if self.policy else {}) | self.recipe
+        options: dict[str, Any] = {"method": self.method, "settings": settings, "progress": False, "device": "cpu"}
+        train(CONNECTOR_SEARCH, folder / "run", **options, **cell.keywords)
+        return {"motions": count_motions(log), **_test(scene, folder / "run", self.episodes)}
+
+    def passed(self, results: Results) -> bool:
+        return all(
+            results["before"][name]["success_rate"] < _DEFEATED
+            and adapted["success_rate"] >= _ADAPTED
+            and robot_seconds(adapted["motions"], results["pace"]) <= _ROBOT_SECONDS
+            for name, adapted in results["adapted"].items()
+        )
+
+    def report(self, results: Results) -> Report:
+        rows = {
+            name: {
+                "Before": _solved(results["before"][name]),
+                "Resets, steps, insertions": "{reset}, {step}, {insertion}".format(**adapted["motions"]),
+                "Robot time": f"{robot_seconds(adapted['motions'], results['pace']):.0f} s",
+                "Adapted": _solved(adapted),
+            }
+            for name, adapted in results["adapted"].items()
+        }
+        pace = (
+            "On the virtual cell a reset takes {reset:.2f} s, a step {step:.3f} s, and an insertion {insertion:.2f} s"
+        )
+        return {
+            "Results": [
+                Table("Scene", rows),
+                f"Test episodes solved, with 95% intervals, and their mean steps. {pace.format(**results['pace'])} "
+                f"more. Computing is not counted. The targets are under {_DEFEATED:.0%} before, and {_ADAPTED:.0%} "
+                f"after at most {_ROBOT_SECONDS:.0f} s.",
+            ],
+            "The scenes": _gallery(results),
+        }
+
+
+def count_motions(log: Path) -> dict[str, int]:
+    """The resets, steps and insertions in a `TracedCell`'s log."""
+    events = Counter(log.read_text().split())
+    return {"reset": events["reset"], "step": events["image"] - events["reset"], "insertion": events["insertion"]}
+
+
+def robot_seconds(motions: Mapping[str, int], pace: Mapping[str, float]) -> float:
+    """How long `count_motions`'s motions take at `measure_pace`'s pace."""
+    return sum(count * pace[motion] for motion, count in motions.items())
+
+
+def measure_pace() -> dict[str, float]:
+    """The mean seconds, on a virtual cell's clock, of a reset, of a step, and that an insertion adds to its step."""
+    from twincell.benchmarks.cell.trials import either_arm, env_on_cell  # it needs an extra
+
+    seconds: dict[str, list[float]] = {"reset": [], "step": [], "insertion": []}
+    with env_on_cell(either_arm(0, env=CONNECTOR_SEARCH, lock_step=True)) as (env, client):
+        policy = load_policy(env)
+        for seed in range(_PACE_EPISODES):
+            client.mark()
+            for index, step in enumerate(rollout(env, follow(policy, seed), seed)):
+                motion = "insertion" if step.info["is_success"] else "step" if index else "reset"
+                seconds[motion].append(client.truth()["record"]["seconds"])
+                client.mark()
+    pace = {motion: float(np.mean(each)) for motion, each in seconds.items()}
+    return pace | {"insertion": pace["insertion"] - pace["step"]}
+
+
+def pictures(scene: str) -> tuple[Image, Image]:
+    """A large picture of a scene's first episode, and the policy's view, enlarged to match."""
+    with make_env(CONNECTOR_SEARCH, TracedCell(scene=scene).keywords, render_mode="rgb_array", split="test") as env:
+        view = env.reset(seed=0)[0]["image"]
+        large = np.asarray(env.render())
+    return large, view.repeat(len(large) // len(view), 0).repeat(len(large) // len(view), 1)
+
+
+def _picture(scene: str) -> str:
+    jpeg = imageio.imwrite("<bytes>", np.hstack(pictures(scene)), extension=".jpg", quality=90)
+    return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+
+
+def _gallery(results: Results) -> list[Media]:
+    return [Media(url, f"{name}, and the policy's view of it") for name, url in results["pictures"].items()]
+
+
+def _test(scene: str, source: str | Path | None, episodes: int, split: str = "test") -> dict[str, Any]:
+    cell = TracedCell(scene=scene, blind=source in ("random", "spiral"))
+    keywords: dict[str, Any] = cell.keywords | {"split": split, "max_episode_steps": _TIME_LIMIT}
+    # Each scene has seeds of its own, so that they do not all share one set of starts and errors.
+    seed = int(digest_of([scene.encode()])[:7], 16)
+    return summarize(list(evaluate(CONNECTOR_SEARCH, source, episodes=episodes, seed=seed, transfer=True, **keywords)))
+
+
+def _solved(*summaries: Results) -> str:
+    """Evaluations of as many episodes each, as one."""
+    solved, counts, steps = ([each[key] for each in summaries] for key in ("successes", "episodes", "mean_steps"))
+    return f"{share(sum(solved), sum(counts))}; {np.mean(steps):.1f}"
