@@ -28,9 +28,10 @@ class SimHand:
     Attributes:
         body: PyBullet's id.
         arm: What carries it.
+        speed: At which the next command changes the gap (m/s).
     """
 
-    stroke = STROKE
+    stroke, speed = STROKE, SPEED
 
     def __init__(self, world: World, base_from_tool: Pose, substeps: int = 10) -> None:
         self._world, client = world, world.client
@@ -67,7 +68,7 @@ class SimHand:
         for finger in (0, 1):
             pybullet.setJointMotorControl2(
                 self.body, finger, pybullet.POSITION_CONTROL, self._goal / 2,
-                force=force, positionGain=0.3, maxVelocity=SPEED / 2, physicsClientId=self._world.client,
+                force=force, positionGain=0.3, maxVelocity=self.speed / 2, physicsClientId=self._world.client,
             )  # fmt: skip
 
     def width(self) -> float:

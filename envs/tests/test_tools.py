@@ -3,6 +3,7 @@
 import itertools
 import math
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 
 import gymnasium as gym
@@ -11,12 +12,12 @@ import pybullet
 import pytest
 
 from twincell.envs import InputError
-from twincell.envs.control import Limits
+from twincell.envs.control import WORST_PLANT, Limits
 from twincell.envs.geometry import invert, make_pose, moved, pointing_down
 from twincell.envs.sim.world import Box
 from twincell.envs.skills import routes
 from twincell.envs.task import SimulatedCell
-from twincell.envs.tools import depth_map, spec
+from twincell.envs.tools import depth_map, simulation, spec
 from twincell.envs.tools.shapes import Part, Tool
 
 CORNERS = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
@@ -185,6 +186,16 @@ def test_tools_that_droop_in_the_carry_fail_unless_the_carry_is_skipped(make):
         case for case in cases if not failure(*case, True) and failure(*case, False) in ("dropped", "early_touch")
     ]
     assert len(drooped) >= 2
+
+
+def test_a_tool_that_snaps_straight_in_the_fingers_is_lifted_by_the_stiffest_arm_under_low_limits(monkeypatch):
+    monkeypatch.setattr(simulation, "LIMITS", replace(simulation.LIMITS, force=45.0, torque=9.0))
+    monkeypatch.setattr(simulation.SimHand, "speed", 0.053)
+    with gym.make("twincell.envs:ToolSweep-v0", cell=SimulatedCell(**WORST_PLANT._asdict())) as env:
+        env.reset(seed=543856856)
+        env.unwrapped.scene.robot.keep_ticks(ticks := [])
+        assert env.step(np.array([-0.19204, 0.05319, -0.97693, 0.19612]))[4]["grasp_success"]
+    assert 30 < np.linalg.norm(np.array(ticks)[:, 7:10], axis=1).max() < 45
 
 
 @pytest.mark.parametrize("recorded", [False, True])

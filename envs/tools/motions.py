@@ -86,7 +86,11 @@ class ToolMotions:
             return "missed"
         robot.held = held
         lift = Setpoint(pose=lifted, speed=TRAVEL_SPEED, force_limit=guard, held=held)
-        if moves.pull_away(robot, lifted, TRAVEL_SPEED, guard) or moves.is_stopped(robot, lift, moves.FINE_TOLERANCE):
+        # A tool that was gripped askew snaps straight as it leaves the table, which jolts a stiff arm. That happens
+        # once, so only one that stops the arm again is stuck.
+        pull = partial(moves.pull_away, robot, lifted, TRAVEL_SPEED, guard)
+        stuck = pull() and moves.relax(robot) and pull()
+        if stuck or moves.is_stopped(robot, lift, moves.FINE_TOLERANCE):
             return "dropped"
         moves.rest(robot, HISTORY)
         return None if scene.is_lifted() else "dropped"

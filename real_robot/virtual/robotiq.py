@@ -5,9 +5,11 @@ from collections import deque
 
 import numpy as np
 
+from twincell.envs.sim.hand import SimHand
 from twincell.real_robot.virtual.world import VirtualWorld
 
 _LATENCY = 0.03  # s before the gripper, at the end of a serial line, hears of a request
+_SPEEDS = (0.02, 0.15)  # m/s: a 2F-85's slowest and fastest, by its manual
 
 
 class VirtualRobotiq:
@@ -61,6 +63,8 @@ class VirtualRobotiq:
                 np.interp(self._request, self._counts, (self._stroke, 0.0)),
                 np.interp(values.get("FOR", 0), (0, 255), self._forces),
             )
+            if isinstance(self._world.gripper, SimHand):
+                self._world.gripper.speed = float(np.interp(values.get("SPE", 255), (0, 255), _SPEEDS))
             self._world.gripper.command(float(width), float(force))
 
     def _registers(self) -> dict[str, int]:
