@@ -88,18 +88,25 @@ def teach(
     path: CellOption = _CELL_FILE,
     picture: PictureOption = None,
     tools: ToolsOption = False,
+    contact: Annotated[bool, typer.Option("--contact", help="Only measure the stiffness and latency again.")] = False,
 ) -> None:
     """Record the workspace and a task's own poses while you guide the arm by hand."""
     from twincell.envs import InputError
     from twincell.envs.registration import find_task
-    from twincell.real_robot.commissioning.teach import teach
+    from twincell.real_robot.commissioning.teach import teach, teach_contact
 
     envs = [each for each in arguments or [] if re.fullmatch(r"(.+:)?[\w/.-]+-v\d+|.+\.py:.+", each)]
     files = [Path(each) for each in arguments or [] if each not in envs]
     if len(envs) > 1 or len(files) > 1:
         raise InputError(f"teach takes one task and one cell file, not {' '.join(arguments or [])}")
-    task = find_task(task_to_teach(next(iter(envs), None), tools, picture))
-    teach(next(iter(files), path), task, **({"picture": picture} if picture else {}))
+    path = next(iter(files), path)
+    if not contact:
+        task = find_task(task_to_teach(next(iter(envs), None), tools, picture))
+        teach(path, task, **({"picture": picture} if picture else {}))
+    elif envs or tools or picture:
+        raise InputError("--contact is the same for every task; leave out the task, --tools and --picture")
+    else:
+        teach_contact(path)
 
 
 @app.command()

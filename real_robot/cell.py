@@ -15,7 +15,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from twincell.envs import ENV_IDS
 from twincell.envs.errors import InputError
 from twincell.envs.files import write_file
-from twincell.envs.registration import TASKS, resolve, task_of
+from twincell.envs.registration import TASKS, Task, resolve, task_of
 from twincell.envs.task import TaskEnv
 from twincell.real_robot.operators import Operator
 from twincell.real_robot.settings import FORMAT, Settings, Table
@@ -35,7 +35,7 @@ class Cell(Settings):
     @model_validator(mode="after")
     def _with_tables(self) -> Self:
         """Reads the registered tasks' tables. Any other must name its task, or is most likely a misspelt limit."""
-        known, found = _tables(), self.model_extra or {}
+        known, found = _tables(TASKS.values()), self.model_extra or {}
         for name, values in found.items():
             if name in known:
                 found[name] = self.table(known[name])
@@ -90,10 +90,10 @@ def load_cell(path: str | os.PathLike[str]) -> Cell:
     return _parse(_read(path), path)
 
 
-def template() -> str:
-    """A commented cell file, with nothing filled in that depends on the site."""
+def template(task: Task | None = None) -> str:
+    """A commented cell file, with nothing filled in that depends on the site: for one task, or for all."""
     devices = resources.files("twincell.real_robot").joinpath("cell.toml").read_text("utf-8")
-    return devices + "".join(table.template for table in _tables().values())
+    return devices + "".join(table.template for table in _tables([task] if task else TASKS.values()).values())
 
 
 def edited(text: str, changes: Changes) -> str:
@@ -123,8 +123,8 @@ def update_cell(path: Path, changes: Changes) -> None:
     write_file(path, text.encode(), overwrite=True)
 
 
-def _tables() -> dict[str, type[Table]]:
-    tables = (resolve(task.table) for task in TASKS.values() if task.table)
+def _tables(tasks: Iterable[Task]) -> dict[str, type[Table]]:
+    tables = (resolve(task.table) for task in tasks if task.table)
     return {table.name: table for table in tables}
 
 

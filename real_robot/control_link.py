@@ -19,6 +19,8 @@ from twincell.envs.geometry import Array
 from twincell.real_robot.drivers.polyscope import PolyScope
 from twincell.real_robot.settings import Settings
 
+NOT_STOPPED = 3  # the control process's exit status if it could not end the arm's program
+
 _TIMEOUT = 10.0  # s for an answer
 _WATCHDOG_STOP = 0.3  # s in which the controller stops the arm, or ends its program
 _LAUNCH_TIMEOUT = 120.0  # s: the first launch compiles the control tick
@@ -199,7 +201,12 @@ def _shut_down(ours: socket.socket, child: Connection, process: subprocess.Popen
     with ours, child, log:
         ours.shutdown(socket.SHUT_RDWR)
         try:
-            process.wait(10.0)
+            # By now its fault has been raised, or the cell is being closed, so there is no caller left to tell.
+            if process.wait(10.0) == NOT_STOPPED:
+                print(
+                    "twincell: the arm's program could not be ended, and Play would resume it; stop it at the pendant",
+                    file=sys.stderr,
+                )
         except subprocess.TimeoutExpired:
             process.kill()
             process.wait()

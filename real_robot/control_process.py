@@ -25,6 +25,7 @@ from twincell.envs.geometry import Array, Pose, displacement, from_vector, inver
 from twincell.envs.kinematics import HOME
 from twincell.envs.robots.arms import ARMS
 from twincell.envs.route_check import RouteCheck
+from twincell.real_robot.control_link import NOT_STOPPED
 from twincell.real_robot.drivers import kinds
 from twincell.real_robot.drivers.protocols import ArmDriver, SensorDriver
 from twincell.real_robot.drivers.timing import SteppedTime, Time
@@ -257,6 +258,7 @@ class ControlServer:
             faulthandler.dump_traceback_later(_HUNG, exit=True)
 
     def _finish(self, error: Any) -> NoReturn:
+        status = NOT_STOPPED
         try:
             if error:
                 with contextlib.suppress(OSError):
@@ -264,12 +266,14 @@ class ControlServer:
             if self._arm and self._log:
                 self._log.stopping = True
                 self._arm.stop()
+            status = 0
+            if self._arm and self._log:
                 self._log.record()
             if self._device:
                 self._device.close()
         finally:
             # At once, and past ur_rtde's destructors: over a failed link it would reconnect and restart the program.
-            os._exit(0)
+            os._exit(status)
 
 
 def main() -> NoReturn:

@@ -71,7 +71,7 @@ class Station(Robot):
         self.gripper = NoGripper()
         with contextlib.ExitStack() as cleanup:
             cleanup.enter_context(claim(settings))
-            self.log = cleanup.enter_context(contextlib.closing(FlightLog(settings)))
+            self.log = cleanup.enter_context(FlightLog(settings))
             self._link = link = cleanup.enter_context(contextlib.closing(ControlLink(settings, self.log.link)))
             drivers, self.cameras = [], {}
             for name, table in settings.all_cameras.items():

@@ -20,6 +20,7 @@ from twincell.envs.sim.soft_hand import FLANGE_FROM_TOOL
 from twincell.envs.skills.moves import grip, rest
 from twincell.real_robot import load_cell
 from twincell.real_robot.cell import update_cell
+from twincell.real_robot.drivers.polyscope import PolyScope
 from twincell.real_robot.scene import Needs
 from twincell.real_robot.virtual.launch import temporary_cell
 from twincell.real_robot.virtual.options import VirtualCellOptions
@@ -121,6 +122,19 @@ def test_a_polyscope_x_that_could_not_be_stopped_is_never_started(rig, fault, me
     with load_cell(path).connect() as station, pytest.raises(ArmFault, match=message):
         rest(station, 5)
     assert client.truth()["record"]["events"] == []
+
+
+def test_a_paused_program_that_cannot_be_ended_is_reported(rig, capfd):
+    path, client = rig
+    with load_cell(path).connect() as station:
+        rest(station, 5)
+        client.inject("disabled_service")
+        client.inject("protective_stop")
+        client.wait(0.05)
+    assert "Play would resume it" in capfd.readouterr().err
+    client.clear()
+    with PolyScope(load_cell(path).arm.address).stopping():
+        client.wait(0.2)
 
 
 def test_polyscope_x_stops_when_its_link_drops(rig):

@@ -28,6 +28,7 @@ from twincell.real_robot.virtual.launch import temporary_cell
 _PRESS, _TOUCHING = 5.0, 0.7  # N; and the least reading that noise and bias do not give in the air
 _BUILTIN_RANGE = 50.0  # N: a UR5e's
 _TOLERANCE = 0.2  # of what teaching measures
+_SEATED = 0.99  # the least share of plugs
 
 
 class Contact(Suite):
@@ -63,22 +64,28 @@ class Contact(Suite):
                 policy, fault = load_policy(env), ""
                 while len(trials) < count and not fault:
                     client.mark()
-                    seed, success = index * count + len(trials), False
+                    seed, success, failure = index * count + len(trials), False, ""
                     try:
                         for step in itertools.islice(rollout(env, follow(policy, seed), seed), self.steps):
-                            success = step.info["is_success"]
+                            success, failure = step.info["is_success"], step.info["failure"]
                     except (ForceFault, MotionFault) as error:
                         fault = str(error)
                     truth, limit = client.truth(), env.unwrapped.cell.limits.force  # type: ignore[attr-defined]
                     solved = bool(success and truth.get("seated", True))
-                    trials.append({"solved": solved, "fault": fault, "limit": limit, **truth["record"]})
+                    outcome = {"solved": solved, "failure": failure, "fault": fault, "limit": limit}
+                    trials.append({**outcome, "inserts": "seated" in truth, **truth["record"]})
         return trials
 
     def passed(self, results: Results) -> bool:
         trials = [trial for cells in results["tasks"].values() for cell in cells for trial in cell]
-        return all(trial["top_force"] < trial["limit"] for trial in trials) and all(
-            np.allclose(each["measured"], plant, _TOLERANCE, 0) and each["least"] > _TOUCHING
-            for plant, each in zip(self._plants(), results["taps"], strict=True)
+        seatings = [trial["solved"] for trial in trials if trial["inserts"]]
+        return (
+            sum(seatings) >= _SEATED * len(seatings)
+            and all(trial["top_force"] < trial["limit"] for trial in trials)
+            and all(
+                np.allclose(each["measured"], plant, _TOLERANCE, 0) and each["least"] > _TOUCHING
+                for plant, each in zip(self._plants(), results["taps"], strict=True)
+            )
         )
 
     def report(self, results: Results) -> Report:
@@ -90,7 +97,8 @@ class Contact(Suite):
         tasks = {env_id: _row(list(itertools.chain(*cells))) for env_id, cells in results["tasks"].items()}
         target = (
             f"The targets are a measurement within {_TOLERANCE:.0%}, a {_PRESS:g} N press that stays on the surface, "
-            f"and no force past the cell's limit: {'met' if self.passed(results) else 'missed'}."
+            f"{_SEATED:.0%} of plugs seated, and no force past the cell's limit: "
+            f"{'met' if self.passed(results) else 'missed'}."
         )
         by_cell = {
             env_id: [Table("Cell", dict(zip(names, map(_row, cells), strict=True)))]

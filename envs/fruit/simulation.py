@@ -81,7 +81,7 @@ class SimFruitScene(SimScene):
         self.robot = SimRobot(world, hand.arm, LIMITS, gripper=hand, flange_from_tool=soft_hand.FLANGE_FROM_TOOL)
         self.robot.skip_free_travel(self._obstacles)
         self.camera = Overhead(env.lens, MIDDLE, [each.mesh for each in fruit], rng if env.randomize else None)
-        self.camera.bias = DepthBias.draw(rng) if env.randomize == "wide" else None
+        self.camera.bias = DepthBias.draw(rng).calibrated() if env.randomize == "wide" else None
         self.base_from_camera = self.camera.calibrated
         world.observers.append(self._watch)
         self._rendering: FruitRendering | None = None

@@ -20,6 +20,7 @@ _BASELINE = 0.05  # m between a D435's two imagers
 _SIDE = 1024  # pixels
 _SCALE = 0.02  # the datasheet's accuracy, as a share of the distance
 _BOW = 0.012  # 1/m: 5 mm in the corners of a D435's colour image at 1 m, which is the bias that Intel expects there
+_UNFITTED = 0.1  # the share of both that a fit to the board alone, or the table alone, leaves on the virtual cell
 _OFF_AXIS = 0.1  # tangent of the angle to the bow's middle
 
 
@@ -43,6 +44,10 @@ class DepthBias(NamedTuple):
     def draw(cls, rng: np.random.Generator) -> Self:
         """That of a camera within its datasheet."""
         return cls(*(rng.uniform(-1, 1, 4) * (_SCALE, _BOW, _OFF_AXIS, _OFF_AXIS)).tolist())
+
+    def calibrated(self) -> Self:
+        """What is left of it once a cell has fitted its camera's depth."""
+        return self._replace(scale=_UNFITTED * self.scale, bow=_UNFITTED * self.bow)
 
     def applied(self, depth: Singles, lens: Intrinsics) -> Singles:
         """A true depth image (m, 0 where missing) as this camera reads it."""

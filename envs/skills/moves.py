@@ -22,7 +22,7 @@ _BREAKAWAY = 0.01  # m in which even the softest arm pulls with more than `TRAVE
 _TOOL_RADIUS = 0.08  # m: of an open gripper, whose rim must turn no faster than its middle may move
 _DESCENT_SPEED, _DESCENT_FORCE = 0.08, 35.0  # m/s, N
 _YIELD_FORCE = 7.5  # N
-_GRIP_TIMEOUT, _GRIP_POLL = 16 * RATE, 2  # ticks for an activation and a stroke; and between looks at the gripper
+_GRIP_TIMEOUT, _GRIP_POLL = 16 * RATE, 2  # ticks for the slowest stroke; and between looks at the gripper
 
 
 def guarded_move(robot: Robot, setpoint: Setpoint, tolerance: float, watch: Watch | None = None) -> Reading:

@@ -70,7 +70,7 @@ class SimToolScene(SimScene):
         depth = self.view().render(intrinsics, BASE_FROM_MAP @ map_from_camera, antialias=False).depth
         if self._randomize:
             if self._randomize == "wide":
-                depth = DepthBias.draw(rng).applied(depth, D435.cropped(left, top, side, side))
+                depth = DepthBias.draw(rng).calibrated().applied(depth, D435.cropped(left, top, side, side))
             depth = add_depth_noise(depth, rng)
         self._depth = depth_map.top_down(depth, intrinsics, map_from_camera @ error, self._size)
         tool_height = TABLE_DEPTH - float(self._depth.min())

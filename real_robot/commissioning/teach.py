@@ -42,10 +42,17 @@ def teach(path: Path, task: Task, **options: Any) -> None:
     if refusal:
         raise refusal
     fit_to_table(path, cell.all_cameras, print)
+    teach_contact(path)
+
+
+def teach_contact(path: Path) -> None:
+    """Measures `[contact]` with gentle taps, and writes it into the cell file at `path`."""
     with load_cell(path).connect() as station:
         plant = measure_plant(station)
     if plant is None:
-        raise InputError("the tool felt no surface, so [contact] was not measured; the rest is saved; teach again")
+        raise InputError(
+            "the tool felt no surface, so [contact] alone is not written; run `twincell cell teach --contact`"
+        )
     _write(path, {"contact": plant._asdict()})
     print(f"The cell is as stiff as {plant.stiffness / 1000:.0f} N/mm, with {plant.latency * 1000:.0f} ms of latency.")
 

@@ -84,10 +84,10 @@ class NeedsActivation(Protocol):
     """A gripper that moves only once it has run through its whole stroke, which drops whatever it holds."""
 
     def is_active(self) -> bool:
-        """Whether it has done so, or is doing so."""
+        """Whether it has done so."""
 
     def activate(self) -> None:
-        """Has the next `command` begin with that stroke."""
+        """Makes that stroke, and returns when it is over, so that none of it is left for after the go-ahead."""
 
 
 class CameraDriver(Protocol):

@@ -19,17 +19,16 @@ _MOVING, _CLOSED_ON_OBJECT, _ARRIVED = 0, 2, 3  # of OBJ
 _BLOCKED = 6  # counts short of their goal, beyond which something is between the fingers
 _NOT_ACTIVATED = (5, 7)  # fault codes that activation clears
 _TIMEOUT, _LOCK_STEP_TIMEOUT = 2.0, 120.0  # s for an answer
+_ACTIVATION_TIMEOUT, _POLL = 10.0, 0.04  # s
 
 
 class RobotiqGripper:
-    """A `GripperDriver` that `NeedsActivation`, and goes on with that at each `state`."""
+    """A `GripperDriver` that `NeedsActivation`."""
 
     def __init__(self, settings: Settings, outputs: Outputs, time: Time) -> None:
         self._address, self._model = settings.arm.address, GRIPPERS[settings.gripper.model]
-        self.stroke = self._model.stroke
+        self.stroke, self._time = self._model.stroke, time
         self._position: int | None = None
-        # Each request still to be sent, after the status that it waits for.
-        self._plan: list[tuple[int | None, dict[str, int]]] = []
         try:
             timeout = _LOCK_STEP_TIMEOUT if settings.lock_step else _TIMEOUT
             self._socket = socket.create_connection((self._address, PORT), timeout)
@@ -49,24 +48,24 @@ class RobotiqGripper:
         if not self.is_active():
             raise GripperFault("the gripper is not activated; take out what it holds, and activate it at the pendant")
         self._position = round(np.interp(width, (0, stroke), counts[::-1])) if width else 255
-        move = {"POS": self._position, "SPE": _SPEED, "FOR": round(np.interp(force, (least, most), (0, 255))), "GTO": 1}
-        self._plan = [*(step for step in self._plan if step[0] != _ACTIVE), (_ACTIVE, move)]
-        self._go_on()
+        self._set(POS=self._position, SPE=_SPEED, FOR=round(np.interp(force, (least, most), (0, 255))), GTO=1)
 
     def is_active(self) -> bool:
         # First, since activation would clear a fault.
         self._check()
-        return bool(self._plan) or self._get("STA") == _ACTIVE
+        return self._get("STA") == _ACTIVE
 
     def activate(self) -> None:
-        self._plan = [(None, {"ACT": 0, "ATR": 0}), (_RESET, {"ACT": 1})]
+        self._set(ACT=0, ATR=0)
+        self._await_status(_RESET)
+        self._set(ACT=1)
+        self._await_status(_ACTIVE)
 
     def state(self) -> GripperState:
         self._check()
-        self._go_on()
         goal, found, position = self._get("PRE"), self._get("OBJ"), self._get("POS")
         # Until it echoes the request, its status is that of the move before.
-        heard = self._position in (None, goal) and not self._plan
+        heard = self._position in (None, goal)
         # A thin part in the fingertips can be held undetected, as the manual warns. The fingers still stop short.
         blocked = found == _ARRIVED and position < min(goal, self._model.counts[1]) - _BLOCKED
         width = float(np.interp(position, self._model.counts, (self.stroke, 0)))
@@ -83,9 +82,13 @@ class RobotiqGripper:
         if code and code not in _NOT_ACTIVATED:
             raise GripperFault(f"the gripper reports fault {code}; support what it holds, then reset it at the pendant")
 
-    def _go_on(self) -> None:
-        if self._plan and self._plan[0][0] in (None, self._get("STA")):
-            self._set(**self._plan.pop(0)[1])
+    def _await_status(self, status: int) -> None:
+        for _ in range(round(_ACTIVATION_TIMEOUT / _POLL)):
+            if self._get("STA") == status:
+                return
+            self._time.sleep(_POLL)
+        self._check()
+        raise GripperFault(f"the gripper did not activate in {_ACTIVATION_TIMEOUT:g} s; activate it at the pendant")
 
     def _get(self, name: str) -> int:
         reply = self._exchange(f"GET {name}", self._replies.readline)

@@ -66,6 +66,7 @@ class URArm:
         self._stopped: Any = None
         self._outputs: Any = None
         self._guided = self._lost = False
+        self._left_paused: ArmFault | None = None
         self._target_joints: Array | None = None
         self._silence, self._slowed = Silence(time), 0
         self._stamp, self._state_at = 0.0, -math.inf
@@ -168,6 +169,8 @@ class URArm:
 
     def stop(self) -> None:
         """Brakes and ends the control program. Over a lost link, the watchdog does both, and a call would hang."""
+        if self._left_paused:
+            raise self._left_paused
         control = self._control
         if control is None or self._lost:
             return
@@ -238,12 +241,13 @@ class URArm:
         return RouteCheck(self._model, self._tool.flange_from_tool, settings.control_limits(), table, cameras)
 
     def _end_paused_program(self) -> None:
-        with self._software.stopping():
+        with contextlib.suppress(ArmFault), self._software.stopping():
             for _ in range(RATE):
                 self.wait()
                 if self._receive.getRuntimeState() == _STOPPED:
                     return
-        raise ArmFault("the arm's program is still paused, and Play would resume it; stop it at the pendant")
+        self._left_paused = ArmFault("the arm's program is paused, and Play would resume it; stop it at the pendant")
+        raise self._left_paused
 
     def _servo(self, base_from_tool: Pose) -> bool:
         return bool(self._control.servoL(to_vector(base_from_tool).tolist(), 0.0, 0.0, PERIOD, _LOOKAHEAD, _GAIN))

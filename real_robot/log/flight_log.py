@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 from importlib.metadata import version
-from typing import Any
+from typing import Any, Self
 
 import platformdirs
 
@@ -56,6 +56,17 @@ class FlightLog:
                     pass_fds=[theirs.fileno()],
                     start_new_session=True,
                 )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        """Closes. A fault that ends the block is logged, and then names the log."""
+        if isinstance(error, CellFault):
+            self.fault(error)
+        self.close()
+        if isinstance(error, CellFault):
+            self.name_in(error)
 
     def event(self, kind: str, text: str) -> None:
         """Marks this moment."""

@@ -62,8 +62,8 @@ def test_the_tool_map_is_level_whatever_the_bias(bias):
     assert not silhouette(depth)[:20].any() and np.median(heights[heights > 0.03]) == pytest.approx(0.05, abs=0.003)
 
 
-@pytest.mark.parametrize(("randomize", "least", "most"), [(True, 0.0, 0.002), ("wide", 0.005, 0.025)])
-def test_the_simulated_camera_is_biased_only_when_randomization_is_wide(randomize, least, most):
+@pytest.mark.parametrize(("randomize", "least", "most"), [(True, 0.0, 0.0005), ("wide", 0.0005, 0.0025)])
+def test_the_simulated_camera_has_a_calibrated_ones_bias_only_when_randomization_is_wide(randomize, least, most):
     errors = []
     with gym.make("FruitGrasp-v0", randomize=randomize) as env:
         for seed in range(3):

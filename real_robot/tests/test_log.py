@@ -98,6 +98,13 @@ def test_a_session_is_logged_through_its_fault(cb3, tmp_path):
     assert recorded["wrench"][:, 2].min() < -14 and recorded["step"][-1] == len(seen) - 2
 
 
+def test_a_fault_while_connecting_names_a_log_that_holds_it(cb3, tmp_path):
+    with pytest.raises(CellFault, match="D455") as fault:
+        cb3.cell(log={"folder": str(tmp_path)}, camera={"model": "D455"}).connect()
+    (folder,) = tmp_path.iterdir()
+    assert str(fault.value).endswith(f"(log: {folder})") and "D455" in whole(folder, "/event")[-1][1]["text"]
+
+
 def test_the_arm_works_past_a_stalled_log_and_the_log_outlives_the_control_process(cb3, tmp_path):
     with cb3.cell(log={"folder": str(tmp_path)}).connect() as station:
         (guided,) = station.guide(OperatorRequest("hover", "Guide it"))

@@ -5,13 +5,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
-from twincell.envs.control import BEST_PLANT, WORST_PLANT
+from twincell.cli.cell import app
+from twincell.envs.control import BEST_PLANT, WORST_PLANT, Plant
 from twincell.envs.geometry import pointing_down
 from twincell.envs.skills import moves
 from twincell.real_robot import load_cell
 from twincell.real_robot.cell import update_cell
-from twincell.real_robot.commissioning.plant import fit_response, fit_stiffness, measure_plant
+from twincell.real_robot.commissioning.plant import fit_response, fit_stiffness
 from twincell.real_robot.virtual.launch import temporary_cell
 from twincell.real_robot.virtual.options import VirtualCellOptions
 
@@ -21,11 +23,12 @@ RECORDED = Path(os.environ["TWINCELL_TEST_DATA"], "force_torque")
 @pytest.mark.parametrize("plant", [BEST_PLANT, WORST_PLANT], ids=str)
 def test_taps_measure_the_plant_and_a_descent_then_stays_below_the_cells_limit(plant):
     with temporary_cell(VirtualCellOptions(lock_step=True, **plant._asdict())) as (path, client):
-        with load_cell(path).connect() as station:
-            measured = measure_plant(station)
+        update_cell(path, {"contact": Plant()._asdict()})
+        assert CliRunner().invoke(app, ["teach", "--contact", str(path)]).exit_code == 0
+        measured = load_cell(path).control_limits().plant
         assert measured == pytest.approx(plant, rel=0.2) and client.truth()["record"]["top_force"] < 20
         floor = {"table": -0.01, "low": [-0.3, -0.75, -0.01]}
-        update_cell(path, {"contact": measured._asdict(), "workspace": floor})
+        update_cell(path, {"workspace": floor})
         with load_cell(path).connect() as station:
             assert moves.descend(station, pointing_down((0.15, -0.5, -0.008)))
         assert 45 / 2 < client.truth()["record"]["top_force"] < 45

@@ -326,8 +326,10 @@ def test_a_robotiq_is_activated_only_when_it_needs_to_be_and_its_faults_are_name
         cb3.client.wait(0.1)
         assert cb3.client.truth()["activations"] == 0
         cb3.client.clear()
-        grip(station, 0.02, 50)
+        station.gripper.command(0.02, 50)
+        # Already, and not at some later look at its state, when a person may be in the cell.
         assert cb3.client.truth()["activations"] == 1
+        grip(station, 0.02, 50)
         assert station.gripper.state().width == pytest.approx(0.02, abs=0.001)
         with station.hand_guiding():
             station.send_in(OperatorRequest("grip", ""))

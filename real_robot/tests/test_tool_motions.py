@@ -88,6 +88,10 @@ def test_only_the_head_may_drive_the_peg(rig, env, reach, start, failure):
     assert world.scene.target.travel() > spec.PEG_DRIVEN + 0.004
 
 
+def test_the_virtual_cells_file_has_no_other_tasks_table(rig):
+    assert list(rig[0].model_extra) == ["tools"]
+
+
 def test_a_peg_that_went_in_without_a_blow_is_no_success(holding):
     env, scene, _ = holding
     pybullet.resetJointState(scene.target.bodies[0], 0, 0.04, physicsClientId=scene.world.client)

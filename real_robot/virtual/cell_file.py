@@ -16,8 +16,8 @@ CLOSE_OUTPUT, OPEN_OUTPUT = 0, 1  # a pneumatic gripper's valves
 def describe(world: VirtualWorld, address: str, http_port: int) -> str:
     """The cell file of a virtual cell, as if it had been calibrated and taught without error."""
     options, limits = world.options, world.robot.limits
-    needs = find_task(options.env).require("real_scene", "run on a cell").needs
-    usual = LimitSettings()
+    task, usual = find_task(options.env), LimitSettings()
+    needs = task.require("real_scene", "run on a cell").needs
     external = options.sensor == "netft"
     force_range, torque_range = netft.RANGE if external or not world.model.sensor_range else world.model.sensor_range
     low, high = moved(np.array([limits.low, limits.high]), world.base_from_scene).round(6).tolist()
@@ -29,7 +29,7 @@ def describe(world: VirtualWorld, address: str, http_port: int) -> str:
         "travel_time": 0.6,
     }
     text = edited(
-        template(),
+        template(task),
         {
             "arm": {"model": options.arm, "address": address},
             "tool": {
