@@ -22,6 +22,7 @@ from twincell.real_robot import load_cell
 from twincell.real_robot.cell import update_cell
 from twincell.real_robot.drivers.polyscope import PolyScope
 from twincell.real_robot.scene import Needs
+from twincell.real_robot.virtual.cell_file import describe
 from twincell.real_robot.virtual.launch import temporary_cell
 from twincell.real_robot.virtual.options import VirtualCellOptions
 from twincell.real_robot.virtual.world import open_world, scene_pose
@@ -179,6 +180,13 @@ def test_too_short_a_stroke_is_refused_by_name(rig):
 def test_too_short_an_arm_is_refused_by_name(env):
     with pytest.raises(InputError, match=f"a UR3e cannot reach all of the layout of {env}"):
         open_world(VirtualCellOptions(env=env, arm="UR3e"))
+
+
+@pytest.mark.parametrize("env", ["ToolSweep-v0", "FruitGrasp-v0"])
+def test_a_virtual_cells_limits_suit_its_arms_own_sensor_and_the_task(env, tmp_path):
+    world = open_world(VirtualCellOptions(env=env, arm="UR10e", sensor="builtin"))
+    (path := tmp_path / "cell.toml").write_text(describe(world, "127.0.9.1", 80))
+    assert 80 <= load_cell(path).limits.force < 100
 
 
 @pytest.mark.parametrize("arm", [name for name in ARMS if "3" not in name])

@@ -62,7 +62,7 @@ class FruitWorld(VirtualWorld):
         points = np.array([(*AREA.low, 0.0), (*AREA.high, 0.0), BIN])
         low, high, over_bin = moved(points, self.base_from_scene).round(6).tolist()
         return {
-            "limits": {"reduced_speed": False, **limits},
+            "limits": limits,
             "fruit": {"low": low[:2], "high": high[:2], "bin": over_bin},
         }
 

@@ -41,10 +41,8 @@ class ToolWorld(VirtualWorld):
         x, y, _, yaw = xyz_yaw_of(self.base_from_scene @ BASE_FROM_MAP).round(6).tolist()
         park = (self.base_from_scene @ PARKED)[:3, 3].round(6).tolist()
         limits = {name: getattr(self.robot.limits, name) for name in _LIMITS}
-        if self.options.sensor == "builtin" and (most := self.model.sensor_range):
-            limits |= {"force": min(limits["force"], 0.9 * most[0]), "torque": min(limits["torque"], 0.9 * most[1])}
         return {
-            "limits": {"reduced_speed": False, **limits},
+            "limits": limits,
             "tools": {"area": [x, y, yaw], "edge": self.scene.edge, "park": park},
         }
 

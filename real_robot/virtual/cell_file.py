@@ -1,5 +1,7 @@
 """The cell file that a virtual cell writes for itself."""
 
+import tomllib
+
 import numpy as np
 
 from twincell.envs.geometry import moved, to_vector
@@ -11,6 +13,7 @@ from twincell.real_robot.virtual import netft
 from twincell.real_robot.virtual.world import CENTER_OF_MASS, PAYLOAD, VirtualWorld
 
 CLOSE_OUTPUT, OPEN_OUTPUT = 0, 1  # a pneumatic gripper's valves
+_USABLE = 0.9  # the share of an e-Series' own sensor's range that the limits may take
 
 
 def describe(world: VirtualWorld, address: str, http_port: int) -> str:
@@ -59,4 +62,8 @@ def describe(world: VirtualWorld, address: str, http_port: int) -> str:
             "virtual": {"address": address, "lock_step": options.lock_step or None},
         },
     )
-    return edited(text, world.taught())
+    text = edited(text, world.taught())
+    if external:
+        return text
+    allowed, ranges = tomllib.loads(text)["limits"], {"force": force_range, "torque": torque_range}
+    return edited(text, {"limits": {name: min(allowed[name], _USABLE * most) for name, most in ranges.items()}})
