@@ -68,9 +68,8 @@ class SimFruitScene(SimScene):
         fruit = [random_fruit(rng, each) if isinstance(each, str) else each for each in drawn]
         world.clear()
         # Rounded objects gather their contacts over several steps, so those must last.
-        pybullet.setPhysicsEngineParameter(
-            contactBreakingThreshold=0.02, contactSlop=1e-4, physicsClientId=world.client
-        )
+        world.keep_contacts(0.02)
+        pybullet.setPhysicsEngineParameter(contactSlop=1e-4, physicsClientId=world.client)
         table = [Box(TABLE.size, (0.0, 0.0, 0.0))]
         self._table = world.add_body(table, make_pose(TABLE.center), friction=_TABLE_FRICTION)
         self.layout = layout = FruitLayout(world, fruit, MIDDLE, rng)
@@ -138,7 +137,7 @@ class SimFruitScene(SimScene):
         self.gripper.arm.place(self.drop_off.park)
         self.robot.controller.restart()
         # PyBullet would otherwise keep the contacts, whose normals are in the base frame, for the next attempt.
-        pybullet.performCollisionDetection(self.world.client)
+        self.world.update_contacts()
         for body in self._seen.keys() - self.layout.present:
             self.lever = math.dist(self._seen[body][:2, 3], self._axis)
         if binned := self.bin.count - self._binned:

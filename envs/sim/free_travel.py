@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from twincell.envs.control import PERIOD, Limits, tick
-from twincell.envs.controller import HISTORY, ControlLoop, Law
+from twincell.envs.controller import CAUGHT_UP, HISTORY, ControlLoop, Law
 from twincell.envs.devices import Gripper
 from twincell.envs.geometry import Array, Pose, displacement, norm
 from twincell.envs.jit import jit
@@ -28,20 +28,24 @@ def _free_ticks(
     wrench: Array,
     law: Law,
     ticks: int,
+    extra: int,
     room: float,
 ) -> tuple[Pose, Array, Array, Array]:
     """Takes up to so many ticks from the arm's `pose`, in which no part of the gripper moves as far as `room` (m).
 
+    Up to `extra` more follow, while the arm trails its commands.
+
     Returns:
         The last command and its velocity, and the arm's pose and velocity after each tick.
     """
-    poses, velocities = np.empty((ticks, 4, 4)), np.empty((ticks, 6))
+    poses, velocities = np.empty((ticks + extra, 4, 4)), np.empty((ticks + extra, 6))
     # The arm goes where it has already been told, even if it is told no more.
     room -= _extent(displacement(pose, command))
-    for index in range(ticks):
+    for index in range(ticks + extra):
         following, speed = tick(command, velocity, wrench, *law)
         room -= PERIOD * _extent(speed)
-        if room <= 0:
+        behind = norm((pose[0, 3] - command[0, 3], pose[1, 3] - command[1, 3], pose[2, 3] - command[2, 3]))
+        if room <= 0 or (index >= ticks and behind <= CAUGHT_UP):
             return command, velocity, poses[:index], velocities[:index]
         command, velocity, before = following, speed, pose
         pose = trail(*lag, command)
@@ -76,23 +80,23 @@ class FreeTravelLoop(ControlLoop):
         self._gripper, self._obstacles = gripper, obstacles
 
     def _advance(self, ticks: int, extra: int = 0) -> int:
-        ticks = max(ticks, 1)
-        if skipped := self._skip(ticks):
+        if skipped := self._skip(ticks, extra):
             return skipped
+        ticks = max(ticks, 1)
         for done in range(min(ticks, _PHYSICS_TICKS)):
             self.tick()
             if self.overloaded:
                 return done + 1
         return min(ticks, _PHYSICS_TICKS)
 
-    def _skip(self, ticks: int) -> int:
-        """Takes up to so many ticks without physics, and returns how many."""
+    def _skip(self, ticks: int, extra: int) -> int:
+        """`_advance` without physics, which takes no tick if something could be touched."""
         if self._fault or (room := self._room()) <= 0:
             return 0
         wrench = self._sim_sensor.next_errors()[0]
         arm = self._sim_arm
         self._command, self._velocity, poses, velocities = _free_ticks(
-            self._command, self._velocity, arm.state().pose, arm.lag, wrench, self._law(), ticks, room
+            self._command, self._velocity, arm.state().pose, arm.lag, wrench, self._law(), ticks, extra, room
         )
         if len(poses):
             for pose in (arm.state().pose, *poses[:-1]) if self.trace is not None else ():

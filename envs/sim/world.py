@@ -108,13 +108,10 @@ class World:
         pybullet.resetSimulation(physicsClientId=self.client)
         pybullet.setGravity(0.0, 0.0, -GRAVITY, self.client)
         pybullet.setPhysicsEngineParameter(
-            numSolverIterations=30,
-            # With the default, stale contacts hold a sliding plug up over its hole.
-            contactBreakingThreshold=0.0005,
-            contactSlop=0.0,
-            deterministicOverlappingPairs=1,
-            physicsClientId=self.client,
+            numSolverIterations=30, contactSlop=0.0, deterministicOverlappingPairs=1, physicsClientId=self.client
         )
+        # With PyBullet's default, stale contacts hold a sliding plug up over its hole.
+        self.keep_contacts(0.0005)
         self._steps = 0
         self.refine(steps_for(self.plant, self.substeps))
 
@@ -123,6 +120,20 @@ class World:
         self._steps = max(self._steps, steps)
         self.timestep = PERIOD / self._steps
         pybullet.setPhysicsEngineParameter(fixedTimeStep=self.timestep, physicsClientId=self.client)
+
+    def keep_contacts(self, distance: float) -> None:
+        """Until the next `clear`, keeps a contact until its bodies are so far apart (m)."""
+        self._contact_range = distance
+        self._apply_contact_range()
+
+    def update_contacts(self) -> None:
+        """Forgets the contacts of bodies that have been put elsewhere, without a physics step."""
+        self._apply_contact_range()
+        pybullet.performCollisionDetection(self.client)
+
+    def _apply_contact_range(self) -> None:
+        """PyBullet has one for the whole process, which any other world may have changed."""
+        pybullet.setPhysicsEngineParameter(contactBreakingThreshold=self._contact_range, physicsClientId=self.client)
 
     def add_body(
         self, boxes: Sequence[Box], pose: Pose, *, friction: float, mass: float = 0.0, inertia: float = 0.0
@@ -258,6 +269,7 @@ class World:
                 record()
 
     def wait(self) -> None:
+        self._apply_contact_range()
         for _ in range(self._steps):
             for actuate in self.actuators:
                 actuate()

@@ -82,13 +82,10 @@ class SimToolScene(SimScene):
         self.tool = tools[rng.integers(len(tools))] if tools else random_tool(rng)
         self.target: Target = (Cans if self._variant == "sweep" else Peg)(rng, BASE_FROM_MAP)
         world.clear()
-        pybullet.setPhysicsEngineParameter(
-            # With 30, tools creep in the fingers, and droop four times as far as in a finer simulation.
-            numSolverIterations=100,
-            # Rounded parts gather their contacts over several steps, so those must last longer than a plug's may.
-            contactBreakingThreshold=0.02,
-            physicsClientId=world.client,
-        )
+        # With 30, tools creep in the fingers, and droop four times as far as in a finer simulation.
+        pybullet.setPhysicsEngineParameter(numSolverIterations=100, physicsClientId=world.client)
+        # Rounded parts gather their contacts over several steps, so those must last longer than a plug's may.
+        world.keep_contacts(0.02)
         self._table = world.add_body([Box(TABLE.size, (0.0, 0.0, 0.0))], make_pose(TABLE.center), friction=1.0)
         self._body = self._drop(rng)
         self.gripper = hand = SimHand(world, PARKED, world.substeps)
@@ -109,7 +106,7 @@ class SimToolScene(SimScene):
         pose = at_height(base_from_tool, base_from_tool[2, 3] + 0.25)
         # PyBullet keeps each contact's normal in the base frame, so those of the grasp would not survive a turn.
         hand.arm.place(pose)
-        pybullet.performCollisionDetection(world.client)
+        world.update_contacts()
         while True:
             hand.arm.place(pose)
             for body, tool_from_body in grips.items():
