@@ -148,6 +148,23 @@ def test_sweeps(make, tool, reach, start, failure, shortcuts):
     assert any(on_table) == (failure is not None)
 
 
+@pytest.mark.parametrize("speed", [0.0, 0.1, 0.3])
+@pytest.mark.parametrize("heading", [0.0, 0.9])
+def test_a_can_that_lies_down_never_gains_speed(speed, heading):
+    with gym.make("ToolSweep-v0") as env:
+        env.reset(seed=0)
+        scene = env.unwrapped.scene
+        world, can = scene.world, scene.target.bodies[0]
+        scene.remove_tool()
+        pose = make_pose((0.0, -0.6, spec.CAN_RADIUS), (0, 0, heading)) @ make_pose(rotation=(math.pi / 2, 0, 0))
+        world.set_pose(can, pose)
+        velocity = speed * pose[:3, 0]
+        pybullet.resetBaseVelocity(can, velocity, np.cross((0, 0, 1), velocity) / spec.CAN_RADIUS, world.client)
+        for _ in range(125):
+            world.wait()
+        assert math.hypot(*pybullet.getBaseVelocity(can, world.client)[0]) < max(speed, 0.001)
+
+
 def test_a_gripper_that_hits_a_can_fails(make):
     env = make("Sweep")
     scene = env.unwrapped.scene

@@ -19,6 +19,7 @@ from twincell.envs.tools.spec import CAN_HEIGHT, CAN_RADIUS, PEG_DRIVEN, PEG_PRO
 EDGE = 0.48  # m: the map's x at the table's edge
 
 _CAN_MASS, _CAN_FRICTION = 0.35, 0.45  # kg: a full drinks can
+_CAN_ROLLING_FRICTION = 0.001  # m: with a third of it, PyBullet's cylinder gains speed by itself when it lies down
 _FALLEN = 0.03  # m that a can past the edge has dropped, after which nothing brings it back
 
 PEG_RESISTANCE = 20.0  # N
@@ -99,6 +100,8 @@ class Cans(Target):
             world.add_shape(shape, pose, friction=_CAN_FRICTION, mass=_CAN_MASS, moments=moments)
             for pose in self._starts
         ]
+        for body in self.bodies:
+            pybullet.changeDynamics(body, -1, rollingFriction=_CAN_ROLLING_FRICTION, physicsClientId=world.client)
 
     def poses(self) -> list[Pose]:
         return [self._world.pose_of(body) for body in self.bodies]

@@ -8,7 +8,6 @@ import numpy as np
 from twincell.envs.control import RATE
 from twincell.envs.devices import Frame, Mount
 from twincell.envs.geometry import Array, Pose, make_pose, pointing_down
-from twincell.envs.sim.bullet import pybullet
 from twincell.envs.sim.depth_noise import add_depth_noise
 from twincell.envs.sim.robot import SimRobot
 from twincell.envs.tools.simulation import BASE_FROM_MAP, PARKED, SimToolScene
@@ -126,7 +125,4 @@ class ToolWorld(VirtualWorld):
         lying, side = self.rng.random() < 0.5, self.rng.choice([-1, 1])
         x, y = self.rng.uniform(-0.25, 0.42), side * self.rng.uniform(0.25, 0.33)
         pose = make_pose((x, y, CAN_RADIUS if lying else CAN_HEIGHT / 2), (lying * np.pi / 2, 0.0, 0.0))
-        world, can = self.scene.world, self.scene.target.bodies[0]
-        world.set_pose(can, BASE_FROM_MAP @ pose)
-        # Without it, PyBullet's cylinder starts to roll by itself, and leaves the table.
-        pybullet.changeDynamics(can, -1, rollingFriction=0.001, physicsClientId=world.client)
+        self.scene.world.set_pose(self.scene.target.bodies[0], BASE_FROM_MAP @ pose)
