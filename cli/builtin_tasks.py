@@ -37,7 +37,7 @@ ObjectsOption = Annotated[
     ),
 ]
 # An option takes one value, so the files after the first, as from a shell's `*.obj`, arrive as arguments.
-MoreObjects = Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")]
+MORE_OBJECTS = {"allow_extra_args": True}
 PictureOption = Annotated[Path | None, typer.Option(metavar="PNG", help="Save the connector policy's view here.")]
 ToolsOption = Annotated[bool, typer.Option("--tools", help="Teach the tool tasks, as ToolSweep-v0 for ENV does.")]
 LabelsOption = Annotated[

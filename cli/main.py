@@ -11,7 +11,7 @@ from twincell.benchmarks.command import RayOption, SetOption, parse_settings, ru
 from twincell.benchmarks.run import benchmark
 from twincell.cli import builtin_tasks
 from twincell.cli import cell as cell_commands
-from twincell.cli.builtin_tasks import LabelsOption, MoreObjects, ObjectsOption, PlugOption, YawOption, task_keywords
+from twincell.cli.builtin_tasks import MORE_OBJECTS, LabelsOption, ObjectsOption, PlugOption, YawOption, task_keywords
 from twincell.cli.keywords import KeywordsOption, parse_keywords
 from twincell.envs import ENV_IDS
 from twincell.envs.errors import InputError
@@ -36,8 +36,9 @@ _METHODS = "ppo, sac or default for any env; " + "; ".join(
 _POLICIES = "A run folder, a baseline or file.py:NAME"
 
 
-@app.command()
+@app.command(context_settings=MORE_OBJECTS)
 def train(
+    context: typer.Context,
     env: EnvArgument,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The run folder.")],
     method: Annotated[str, typer.Option(help=_METHODS)] = "default",
@@ -47,7 +48,6 @@ def train(
     plug: PlugOption = None,
     yaw: YawOption = False,
     objects: ObjectsOption = None,
-    more: MoreObjects = None,
     labels: LabelsOption = None,
     settings: SetOption = None,
     workers: Annotated[int | None, typer.Option(help="Processes that collect data; by default one a core.")] = None,
@@ -69,13 +69,14 @@ def train(
             wandb=wandb,
             device=device,
             labels=labels,
-            env_kwargs=task_keywords(env, plug, yaw, objects, more) | _keywords(keywords, cell),
+            env_kwargs=task_keywords(env, plug, yaw, objects, context.args) | _keywords(keywords, cell),
         )
     print(f"Trained. To evaluate it, pass `--policy {out}` to `twincell eval {env}`.")
 
 
-@app.command()
+@app.command(context_settings=MORE_OBJECTS)
 def collect(
+    context: typer.Context,
     env: EnvArgument,
     trials: Annotated[int, typer.Option(help="How many, up to 100,000,000.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the shards.")],
@@ -85,7 +86,6 @@ def collect(
     plug: PlugOption = None,
     yaw: YawOption = False,
     objects: ObjectsOption = None,
-    more: MoreObjects = None,
     workers: Annotated[int | None, typer.Option(help="Processes; by default one a core.")] = None,
     ray: RayOption = None,
 ) -> None:
@@ -93,13 +93,14 @@ def collect(
     from twincell import agents
 
     with agents.on_ray(ray):
-        given = task_keywords(env, plug, yaw, objects, more) | _keywords(keywords)
+        given = task_keywords(env, plug, yaw, objects, context.args) | _keywords(keywords)
         agents.collect(env, out, trials=trials, seed=seed, policy=policy, workers=workers, env_kwargs=given)
     print(f"{trials} trials are in {out}.")
 
 
-@app.command("eval")
+@app.command("eval", context_settings=MORE_OBJECTS)
 def evaluate(
+    context: typer.Context,
     env: EnvArgument,
     policy: Annotated[str | None, typer.Option(help=f"{_POLICIES}; by default the shipped one.")] = None,
     episodes: Annotated[int, typer.Option(help="How many, up to 1,000,000.")] = 100,
@@ -110,7 +111,6 @@ def evaluate(
     plug: PlugOption = None,
     yaw: YawOption = False,
     objects: ObjectsOption = None,
-    more: MoreObjects = None,
     video: Annotated[Path | None, typer.Option(metavar="FILE", help="Record a video, as MP4 or GIF.")] = None,
     record: Annotated[Path | None, typer.Option(metavar="DIR", help="Add the episodes to a Minari dataset.")] = None,
     transfer: Annotated[bool, typer.Option("--transfer", help="Allow a policy trained for another env.")] = False,
@@ -133,7 +133,7 @@ def evaluate(
         record=record,
         transfer=transfer,
         workers=workers,
-        env_kwargs=task_keywords(env, plug, yaw, objects, more) | _keywords(keywords, cell, split),
+        env_kwargs=task_keywords(env, plug, yaw, objects, context.args) | _keywords(keywords, cell, split),
     )
     cause = None
     try:

@@ -89,6 +89,12 @@ def test_eval_takes_another_connector(twincell, capsys):
     assert json.loads(capsys.readouterr().out)["mean_steps"] == 1
 
 
+@pytest.mark.parametrize("command", ["train", "collect", "eval"])
+def test_a_usage_line_ends_with_the_env(twincell, capsys, command):
+    assert not twincell(f"{command} --help")
+    assert capsys.readouterr().out.splitlines()[0].rstrip("}").endswith("ENV")
+
+
 def test_objects_may_be_listed_in_any_way():
     first, second = {"file": "/a, b.STL", "mass": "0.6", "head": ["1", "-2", "3"]}, {"file": "/c=d.obj"}
     text = "/a, b.STL,mass=0.6,head=1:-2:3"
