@@ -20,7 +20,7 @@ from twincell.real_robot.virtual.launch import temporary_cell
 from twincell.real_robot.virtual.options import VirtualCellOptions
 
 _PER_CELL = 25  # attempts, after which a new cell has its camera elsewhere
-_SLOPPY = 0.016  # m, standard deviation: with a random angle, it makes about a third of the policy's grasps fail
+_SLOPPY = 0.019  # m, standard deviation: with a random angle, it makes over a third of the policy's grasps fail
 
 
 def trials(count: int, seed: int) -> list[dict[str, Any]]:
