@@ -62,15 +62,17 @@ def average_precision(qualities: np.ndarray, right: np.ndarray, good: int, thres
     return float((hits * np.cumsum(hits) / np.arange(1, len(hits) + 1)).sum() / max(1, good))
 
 
-def precisions(network: GraspNet, marks: Arrays) -> list[float]:
-    """`average_precision` at each threshold. A detection is right if its mark is good, and its angle and width too."""
-    count, good = len(marks["angle"]), marks["outcomes"][:, 0] == 1
+def precisions(network: GraspNet, labels: Arrays) -> list[float]:
+    """`average_precision` at each threshold. A detection is right if its label is good, and its angle and width too."""
+    count, good = len(labels["angle"]), labels["outcomes"][:, 0] == 1
     # The angles are the image's own, so that they give nothing away.
-    judged = [network.predict(patches.turned(marks["patch"], np.full(count, turn * STEP))) for turn in range(_TURNS)]
-    qualities, chances, widths = np.array(judged).transpose(1, 2, 0)
+    predicted = [
+        network.predict(patches.turned(labels["patch"], np.full(count, turn * STEP))) for turn in range(_TURNS)
+    ]
+    qualities, chances, widths = np.array(predicted).transpose(1, 2, 0)
     turns = chances.argmax(axis=1)
-    errors = np.abs((turns * STEP - marks["angle"] + math.pi / 2) % math.pi - math.pi / 2)
-    ratios = widths[np.arange(count), turns] / marks["depth"]
+    errors = np.abs((turns * STEP - labels["angle"] + math.pi / 2) % math.pi - math.pi / 2)
+    ratios = widths[np.arange(count), turns] / labels["depth"]
     right = good & (errors <= _RIGHT_ANGLE) & (ratios > 1 / _RIGHT_WIDTH) & (ratios < _RIGHT_WIDTH)
     return [average_precision(qualities[:, 0], right, good.sum(), threshold) for threshold in THRESHOLDS]
 
@@ -101,7 +103,7 @@ class Cornell(Suite):
                 "spread": test[:, 0].std(ddof=1),
                 "validation": validation[:, 0].mean(),
             }
-        counts = {"images": len(samples), "objects": count, "marks": sum(len(fold["angle"]) for fold in folds)}
+        counts = {"images": len(samples), "objects": count, "labels": sum(len(fold["angle"]) for fold in folds)}
         return {**counts, "thresholds": THRESHOLDS, "losses": losses}
 
     @one_thread()
@@ -125,7 +127,7 @@ class Cornell(Suite):
             values = [*zip(map(str, THRESHOLDS), each["map"], strict=True), ("SD", each["spread"])]
             rows[name] = {column: f"{100 * value:.0f}" for column, value in [*values, ("Val.", each["validation"])]}
         remark = (
-            f"{results['marks']} rectangles on {results['images']} of the set's 885 images, in {results['objects']} "
+            f"{results['labels']} rectangles on {results['images']} of the set's 885 images, in {results['objects']} "
             "groups of like objects. A higher threshold only cuts the curve short, so mAP falls with it. The standard "
             "deviation over splits and the validation mAP are at the lowest. The paper reports 91.9 and 85.7 on the "
             "whole set with VGG16, which a small part of it cannot confirm."

@@ -1,4 +1,4 @@
-"""Marks placed as the paper's were, and checked by simulated trials; and the paper's fully-right measure on them."""
+"""Labels placed as the paper's were, and checked by simulated trials; and the paper's fully-right measure on them."""
 
 import itertools
 import math
@@ -29,23 +29,23 @@ from twincell.envs.geometry import Array, Intrinsics, invert, pointing_down
 from twincell.envs.images.captures import Captures, Mark
 from twincell.real_robot.commissioning.capture import capture
 
-THRESHOLD = 0.4  # of quality, chosen on validation marks
+THRESHOLD = 0.4  # of quality, chosen on validation labels
 
-_SLIP = 0.004  # m, standard deviation of a mark from a fruit's middle
+_SLIP = 0.004  # m, standard deviation of a label from a fruit's middle
 _EDGE, _OFF_MIDDLE, _BESIDE = 0.007, 0.03, 0.05  # m: within a fruit's outline, from its middle, and beyond its outline
 _RIGHT_ANGLE, _RIGHT_DEPTH = math.radians(10), 0.01  # as in the paper
 
 
 class Checked(NamedTuple):
-    """A place, a depth (m), and the angles that work there: none, for a bad mark."""
+    """A position, a depth (m), and the angles that work there: none, for a bad label."""
 
-    place: Array
+    position: Array
     depth: float
     works: list[float]
 
 
-class Marker:
-    """Lays out a table, and finds good and bad places on its frame."""
+class Labeller:
+    """Lays out a table, and finds good and bad positions on its frame."""
 
     def __init__(self, env: gym.Env[Any, Any], seed: int, count: int | None = None) -> None:
         assert isinstance(env.unwrapped, FruitGraspEnv)
@@ -67,35 +67,35 @@ class Marker:
         return self.frame
 
     def checked(self, pairs: int) -> list[Checked]:
-        """A good mark on each fruit that allows one, up to `pairs`, and as many bad ones, by trying every angle.
+        """A good label on each fruit that allows one, up to `pairs`, and as many bad ones, by trying every angle.
 
         A good one is near the fruit's middle, where some angle works. A bad one is on an edge or, as often, on the
         table near it, where none does.
         """
         tried = (self._check(self._near(middle)) for middle in self._middles)
-        marks = list(itertools.islice((each for each in tried if each and each.works), pairs))
-        for index in range(len(marks)):
+        labels = list(itertools.islice((each for each in tried if each and each.works), pairs))
+        for index in range(len(labels)):
             checked = None
             while not checked or checked.works:
                 checked = self._check(self._any(self._bare if index % 2 else self._edges), until_one_works=True)
-            marks.append(checked)
-        return marks
+            labels.append(checked)
+        return labels
 
     def labels(self, count: int) -> list[Mark]:
-        """Marks such as a careful person would make, with one trial for each that is meant to be good.
+        """Labels such as a careful person would make, with one trial for each that is meant to be good.
 
         Three in five are near the middles, at the angle that leaves the fingers the most room; one of those is bad if
         it has no room or fails. The rest are bad without a trial, as in the paper: on edges, ends and the table.
         """
         middles = itertools.islice(itertools.cycle(self._middles), round(0.6 * count))
-        marks = [mark for middle in middles if (mark := self._label(self._near(middle)))]
+        labels = [label for middle in middles if (label := self._label(self._near(middle)))]
         cells = np.argwhere(graspable(self.table))
         gaps = np.linalg.norm(cells[:, None, ::-1] - np.array(self._middles), axis=2).min(axis=1) * RESOLUTION
         sorts = itertools.cycle([self._edges, outer := cells[gaps > _OFF_MIDDLE], self._edges, outer, self._bare])
-        while len(marks) < count:
+        while len(labels) < count:
             if len(sort := next(sorts)) and (grasp := self.table.grasp(self._any(sort), 0.0, 0.0)):
-                marks.append(Mark(u=round(grasp.u), v=round(grasp.v), good=False))
-        return marks
+                labels.append(Mark(u=round(grasp.u), v=round(grasp.v), good=False))
+        return labels
 
     def _near(self, middle: Array) -> Array:
         return middle + self._rng.normal(0, _SLIP / RESOLUTION, 2)
@@ -103,11 +103,11 @@ class Marker:
     def _any(self, cells: np.ndarray) -> Array:
         return np.asarray(self._rng.choice(cells)[::-1], float)
 
-    def _label(self, place: Array) -> Mark | None:
-        depth, angles = usual_depth(float(self.table.height_at(place))), np.arange(2 * ANGLES) * STEP / 2
-        if not (grasp := self.table.grasp(place, 0.0, depth)):
+    def _label(self, position: Array) -> Mark | None:
+        depth, angles = usual_depth(float(self.table.height_at(position))), np.arange(2 * ANGLES) * STEP / 2
+        if not (grasp := self.table.grasp(position, 0.0, depth)):
             return None
-        (x, y, height), rooms = (self._base_from_table @ (*self.table.points(place), 1.0))[:3], []
+        (x, y, height), rooms = (self._base_from_table @ (*self.table.points(position), 1.0))[:3], []
         for angle in angles:
             heading = self._base_from_table[:2, :2] @ (math.cos(angle), -math.sin(angle))
             self._scene.rewind()
@@ -116,28 +116,28 @@ class Marker:
         # Of the angles with the most room, the middle one.
         widest = angles[np.array(rooms) > max(rooms) - 0.001]
         middle = float(np.angle(np.exp(4j * widest).sum())) / 4
-        grasp = self.table.grasp(place, min(widest, key=lambda angle: abs(fold(angle - middle))), depth)
+        grasp = self.table.grasp(position, min(widest, key=lambda angle: abs(fold(angle - middle))), depth)
         assert grasp is not None
         self._scene.rewind()
         good = max(rooms) > 0 and not self._env.attempt(grasp)
         how = {"angle": grasp.angle, "depth": grasp.depth} if good else {}
         return Mark(u=round(grasp.u), v=round(grasp.v), good=good, **how)
 
-    def _check(self, place: Array, until_one_works: bool = False) -> Checked | None:
-        depth, works = usual_depth(float(self.table.height_at(place))), []
+    def _check(self, position: Array, until_one_works: bool = False) -> Checked | None:
+        depth, works = usual_depth(float(self.table.height_at(position))), []
         # In an order that soon tries every part of the quarter turn.
         for angle in (self._rng.uniform(0, STEP) + np.arange(ANGLES) * 4 % ANGLES * STEP).tolist():
-            if not (grasp := self.table.grasp(place, angle, depth)):
+            if not (grasp := self.table.grasp(position, angle, depth)):
                 return None
             self._scene.rewind()
             if not self._env.attempt(grasp):
                 works.append(angle)
                 if until_one_works:
                     break
-        return Checked(place, depth, works)
+        return Checked(position, depth, works)
 
     def _middle(self, body: int) -> Array:
-        """The place of the top of a fruit, above the part of it that is nearest to its centre of mass."""
+        """The position of the top of a fruit, above the part of it that is nearest to its centre of mass."""
         points, center = self._scene.layout.points(body), self._scene.layout.pose(body)[:3, 3]
         axis = np.linalg.svd(points[:, :2] - center[:2], full_matrices=False)[2][0]
         band = points[np.abs((points[:, :2] - center[:2]) @ axis) < 0.022]
@@ -147,56 +147,58 @@ class Marker:
         return self.table.locate(u, v)[0]
 
 
-def write_labelled_frames(folder: Path, images: int, marks: int) -> Counter[bool]:
-    """Fills a folder as `twincell cell capture` and `twincell label` would, and counts its good and bad marks."""
+def write_labelled_frames(folder: Path, images: int, count: int) -> Counter[bool]:
+    """Fills a folder as `twincell cell capture` and `twincell label` would, and counts its good and bad labels."""
     counts: Counter[bool] = Counter()
     with closing(gym.make(FRUIT_GRASP)) as env:
         for seed in range(images):
-            marker = Marker(env, seed, spec.COUNTS[1])
-            (saved,), labels = capture(marker, folder, 1), marker.labels(marks // images)
+            labeller = Labeller(env, seed, spec.COUNTS[1])
+            (saved,), labels = capture(labeller, folder, 1), labeller.labels(count // images)
             Captures(folder).save_marks(saved.name.split("-")[0], labels)
             counts.update(label.good for label in labels)
     return counts
 
 
-def checked_tables(split: str, marks: int) -> Iterator[tuple[Frame, Intrinsics, list[Checked]]]:
-    """Tables with as many good marks as bad ones, `marks` in all."""
+def checked_tables(split: str, count: int) -> Iterator[tuple[Frame, Intrinsics, list[Checked]]]:
+    """Tables with as many good labels as bad ones, `count` in all."""
     with closing(gym.make(FRUIT_GRASP, split=split)) as env:
         for seed in itertools.count():
-            marker = Marker(env, seed)
-            yield marker.frame, marker.intrinsics, (checked := marker.checked(marks // 2))
-            if (marks := marks - len(checked)) < 2:
+            labeller = Labeller(env, seed)
+            yield labeller.frame, labeller.intrinsics, (checked := labeller.checked(count // 2))
+            if (count := count - len(checked)) < 2:
                 return
 
 
-def verdicts(detector: Detector, table: TableMap, marks: Sequence[Checked]) -> list[str]:
-    """For each mark, `"right"`, or the first thing that a detector gets wrong: its quality, angle or depth."""
-    layers, places = patches.layers_of(table), np.array([mark.place for mark in marks]).reshape(-1, 2)
-    second = detector.second_stage(layers, places)
+def verdicts(detector: Detector, table: TableMap, labels: Sequence[Checked]) -> list[str]:
+    """For each label, `"right"`, or the first thing that a detector gets wrong: its quality, angle or depth."""
+    layers, positions = patches.layers_of(table), np.array([label.position for label in labels]).reshape(-1, 2)
+    second = detector.second_stage(layers, positions)
     qualities = second.qualities.max(axis=1)
-    if detector.network.stages == 2 and len(marks):
-        qualities = detector.network.predict(np.stack([patches.cut(layers, place, 0.0) for place in places]))[0]
-    qualities = qualities * _anchored(table, marks)
+    if detector.network.stages == 2 and len(labels):
+        qualities = detector.network.predict(np.stack([patches.cut(layers, position, 0.0) for position in positions]))[
+            0
+        ]
+    qualities = qualities * _anchored(table, labels)
     found = []
-    for mark, quality, chances, depths in zip(marks, qualities, second.qualities, second.depths, strict=True):
+    for label, quality, chances, depths in zip(labels, qualities, second.qualities, second.depths, strict=True):
         angle, depth = second.angles[chances.argmax()], depths[chances.argmax()]
-        if (quality >= THRESHOLD) != bool(mark.works):
+        if (quality >= THRESHOLD) != bool(label.works):
             found.append("quality")
-        elif mark.works and min(abs(fold(angle - works)) for works in mark.works) > _RIGHT_ANGLE:
+        elif label.works and min(abs(fold(angle - works)) for works in label.works) > _RIGHT_ANGLE:
             found.append("angle")
         else:
-            found.append("depth" if mark.works and abs(depth - mark.depth) > _RIGHT_DEPTH else "right")
+            found.append("depth" if label.works and abs(depth - label.depth) > _RIGHT_DEPTH else "right")
     return found
 
 
-def fully_right(marks: int, split: str = "test") -> dict[str, Any]:
-    """For each detector, the share of the same marks that it gets fully right, and what it gets wrong in the rest."""
+def fully_right(count: int, split: str = "test") -> dict[str, Any]:
+    """For each detector, the share of the same labels that it gets fully right, and what it gets wrong in the rest."""
     ablations = {method: Detector.load(ablation_file(method)) for method in ("single-stage", "mse")}
     detectors = {"shipped": Detector.load(), **ablations}
     found: dict[str, list[str]] = {name: [] for name in detectors}
     on_fruit: list[bool] = []
-    for frame, lens, checked in checked_tables(split, marks):
-        table = TableMap(*frame, lens)
+    for frame, intrinsics, checked in checked_tables(split, count):
+        table = TableMap(*frame, intrinsics)
         on_fruit += _anchored(table, checked).tolist()
         for name, detector in detectors.items():
             found[name] += verdicts(detector, table, checked)
@@ -206,12 +208,12 @@ def fully_right(marks: int, split: str = "test") -> dict[str, Any]:
     }
 
 
-def _anchored(table: TableMap, marks: Sequence[Checked]) -> np.ndarray:
-    """Which marks are not on bare table, where the detector has no anchors."""
-    places = np.array([mark.place for mark in marks]).reshape(-1, 2)
-    return np.asarray(graspable(table)[*places.round().astype(int).T[::-1]])
+def _anchored(table: TableMap, labels: Sequence[Checked]) -> np.ndarray:
+    """Which labels are not on bare table, where the detector has no anchors."""
+    positions = np.array([label.position for label in labels]).reshape(-1, 2)
+    return np.asarray(graspable(table)[*positions.round().astype(int).T[::-1]])
 
 
 def _tally(found: list[str]) -> dict[str, Any]:
     errors = {part: found.count(part) for part in ("quality", "angle", "depth")}
-    return {"marks": len(found), **rate(found.count("right"), len(found)), "errors": errors}
+    return {"labels": len(found), **rate(found.count("right"), len(found)), "errors": errors}

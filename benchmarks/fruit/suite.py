@@ -31,7 +31,7 @@ _METHODS = {
     "stride-18": "The same, with anchors 18 pixels apart",
     "single-stage": "Single-stage",
     "mse": "Plain MSE loss",
-    "few-marks": "Trained on few labels alone",
+    "few-labels": "Trained on few labels alone",
     "highest-point": "Highest point, fixed angle and depth",
     "random": "Random",
     "peel": "Two-stage detector, on peel",
@@ -53,7 +53,7 @@ class Fruit(Suite):
 
     def plan(self) -> Plan:
         return {
-            "few-marks": self._few_labels,
+            "few-labels": self._few_labels,
             **{name: partial(self._test, None if name == "shipped" else name, each) for name, each in _TABLES.items()},
             "fully-right": partial(labels.fully_right, 2 * self._scaled(500)),
             "peel": partial(self._test, None, 15, kinds=[PEEL]),
@@ -65,7 +65,7 @@ class Fruit(Suite):
         }
 
     def report(self, results: Results) -> Report:
-        few = results["few-marks"]
+        few = results["few-labels"]
         return {
             "Results": [
                 evaluations("Policy", {label: results[name] for name, label in _METHODS.items()}),
@@ -101,7 +101,7 @@ class Fruit(Suite):
 
     def _few_labels(self) -> dict[str, Any]:
         """Trains from nothing on a few labelled frames, through the same code as `twincell train --labels`."""
-        folder, images = RUNS.get() / "few-marks", self._scaled(_IMAGES)
+        folder, images = RUNS.get() / "few-labels", self._scaled(_IMAGES)
         if folder.exists():
             # It is this work item's own, from an interrupted run or from other code.
             shutil.rmtree(folder)
@@ -127,9 +127,9 @@ def _policies(results: Results) -> dict[str, dict[str, object]]:
 def _fully_right(results: Results) -> Table:
     rows = {
         _METHODS[name]: {
-            "Fully right (95% interval)": share(each["successes"], each["marks"]),
-            **{f"Wrong {part}": f"{count / each['marks']:.1%}" for part, count in each["errors"].items()},
-            "Of those not on bare table": share(each["on_fruit"]["successes"], each["on_fruit"]["marks"]),
+            "Fully right (95% interval)": share(each["successes"], each["labels"]),
+            **{f"Wrong {part}": f"{count / each['labels']:.1%}" for part, count in each["errors"].items()},
+            "Of those not on bare table": share(each["on_fruit"]["successes"], each["on_fruit"]["labels"]),
         }
         for name, each in results["fully-right"].items()
     }

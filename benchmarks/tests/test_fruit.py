@@ -15,7 +15,7 @@ def test_the_suite_reports_every_method(run_suite, monkeypatch):
     results, page = run_suite("fruit", scale=0.001, recipe={"epochs": 1})
     assert results["shipped"]["successes"] == 1 and results["random"]["successes"] == 0
     assert results["fully-right"]["shipped"]["successes"] == 2
-    assert (results["few-marks"]["good"], results["few-marks"]["bad"]) == (1, 1)
+    assert (results["few-labels"]["good"], results["few-labels"]["bad"]) == (1, 1)
     assert list(results["peel"]["kinds"]) == ["peel"] and results["agreement"]["best"]["finer"] == 1
     assert page.count("<img") == 1 and page.count("<video") == 2
 
