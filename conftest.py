@@ -1,5 +1,6 @@
 """What every folder's tests share: where public data is, where logs go, and their order."""
 
+import importlib
 import os
 import tempfile
 from pathlib import Path
@@ -32,6 +33,16 @@ SLOWEST = [
     "real_robot/tests/test_faults.py",
     "tests/test_cell_training.py",
 ]
+
+
+def pytest_collection_finish(session):
+    """Imports all the source. A module that was first imported while a test had patched a constant would keep the
+    patched value, and so change the results of later files."""
+    if len({item.path for item in session.items}) > 1:
+        for path in sorted(session.config.rootpath.glob("*/__init__.py")):
+            for source in sorted(path.parent.rglob("[!_]*.py")):
+                if "tests" not in (parts := source.relative_to(session.config.rootpath).with_suffix("").parts):
+                    importlib.import_module(".".join(["twincell", *parts]))
 
 
 def pytest_collection_modifyitems(items):

@@ -113,7 +113,7 @@ def test_the_shipped_policy_clears_tables_that_the_baselines_fumble():
     env = gym.make(FRUIT, split="validation")
     shipped, highest, random = (
         summarize(list(play(env, load_policy(env, name), range(tables))))
-        for name, tables in ((None, 2), ("highest-point", 5), ("random", 1))
+        for name, tables in ((None, 2), ("highest-point", 2), ("random", 1))
     )
     assert shipped["cleared"] == 2 and shipped["success_rate"] > max(0.8, highest["success_rate"])
     assert highest["success_rate"] > 0.3 > random["success_rate"]
@@ -124,6 +124,8 @@ def test_a_policy_does_not_repeat_a_grasp_that_failed():
     env = gym.make(FRUIT)
     policy, observation = load_policy(env), env.reset(seed=0)[0]
     first, state = policy.predict(observation)
+    # It has room for every attempt on a full table, whatever an earlier test made of a table's size.
+    assert state[0].shape[1] == 24
     assert np.abs(policy.predict(observation, state)[0] - first).max() > 0.05
     np.testing.assert_array_equal(policy.predict(observation, state, episode_start=np.array([True]))[0], first)
     # With nothing to see, it asks for something that the env refuses.

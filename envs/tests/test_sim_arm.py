@@ -75,6 +75,21 @@ def test_a_pushed_block_stops_where_friction_says(world):
     assert world.is_still(block) and world.pose_of(block)[0, 3] == pytest.approx(1 / (2 * 0.5 * 9.81), rel=0.1)
 
 
+def test_one_worlds_contact_range_is_not_anothers():
+    def tumble(own, other):
+        world = World()
+        world.keep_contacts(own)
+        world.add_body([Box((2, 2, 0.04), (0, 0, -0.02))], np.eye(4), friction=1.0)
+        corners, start = np.random.default_rng(0).normal(0, 0.03, (20, 3)), make_pose((0, 0, 0.1))
+        stone = world.add_hulls([corners], start, friction=1.0, mass=0.2, moments=[2e-4] * 3)
+        World().keep_contacts(other)
+        for _ in range(100):
+            world.wait()
+        return world.pose_of(stone).tolist()
+
+    assert tumble(0.02, 0.0005) == tumble(0.02, 0.02) != tumble(0.0005, 0.0005)
+
+
 def test_a_body_that_is_added_to_the_connectors_world_falls():
     with gym.make("ConnectorSearch-v0", physics="pybullet") as env:
         env.reset(seed=0)
