@@ -46,5 +46,7 @@ def pytest_collection_finish(session):
 
 
 def pytest_collection_modifyitems(items):
-    places = {path: place for place, path in enumerate(SLOWEST)}
-    items.sort(key=lambda item: places.get(item.nodeid.partition("::")[0], len(places)))
+    paths = [item.nodeid.partition("::")[0] for item in items]
+    ranks = {path: rank for rank, path in enumerate(dict.fromkeys(SLOWEST + paths))}
+    # A cell in real time takes CPU time until its file ends, so its tests come last there.
+    items.sort(key=lambda item: (ranks[item.nodeid.partition("::")[0]], "real_time" in item.fixturenames))

@@ -6,8 +6,10 @@ import sys
 import time
 
 import numpy as np
+from typer.testing import CliRunner
 
 from twincell.agents.run import read_table
+from twincell.cli.main import app
 from twincell.encoders import storage
 from twincell.real_robot import OperatorRequest
 from twincell.real_robot.virtual.launch import virtual_cell
@@ -29,6 +31,10 @@ TINY = {
 def start(*arguments):
     command = [sys.executable, "-c", "from twincell.cli.main import main; main()", *map(str, arguments)]
     return subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+
+
+def run_here(*arguments):
+    assert CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).exit_code == 0
 
 
 def wait_for(path, process):
@@ -83,9 +89,8 @@ def test_stock_sac_trains_on_a_cell(tmp_path):
     cell, out = tmp_path / "cell.toml", tmp_path / "run"
     train = ["train", "ConnectorSearch-v0", "--cell", cell, "--out", out, "--method=sac"]
     with virtual_cell(cell, VirtualCellOptions(lock_step=True)) as client:
-        with start(*train, "--set=steps=6", "--set=learning_starts=3", "--set=batch_size=4") as learning:
-            error = learning.communicate()[1]
-        assert learning.returncode == 0 and not client.truth()["program_running"], error
+        run_here(*train, "--set=steps=6", "--set=learning_starts=3", "--set=batch_size=4")
+        assert not client.truth()["program_running"]
     assert [row["total_steps"] for row in read_table(out, "metrics")] == [6]
 
 
@@ -94,9 +99,7 @@ def test_fine_tuning_labels_its_first_episode_from_where_the_socket_is(tmp_path)
     train = ["train", "ConnectorSearch-v0", "--cell", cell, "--out", out, "--method=fine-tune", "--set=episodes=1"]
     with virtual_cell(cell, VirtualCellOptions(lock_step=True)) as client:
         client.request(OperatorRequest("move_socket 0.003 0 0", ""))
-        with start(*train) as tuning:
-            error = tuning.communicate()[1]
-        assert tuning.returncode == 0, error
+        run_here(*train)
         assert client.truth()["seated"]
     offsets = storage.load(out / "episodes/00001.safetensors", "episode").arrays["info/offset"]
     # The plug ended in the hole, and each step moved it by a millimetre at most.

@@ -205,8 +205,12 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path):
     [(None, 30, 24, 30), ("search", 8, 7, 8), ("fixed-rule", 15, 3, 12), ("random", 15, 0, 1)],
 )
 def test_policies_solve_what_they_should(env_id, source, episodes, least, most):
-    played = evaluate(env_id, source, episodes=episodes, split="validation")
-    assert least <= sum(episode.success for episode in played) <= most
+    solved, failed = 0, 0
+    for episode in evaluate(env_id, source, episodes=episodes, split="validation"):
+        solved, failed = solved + episode.success, failed + (not episode.success)
+        if least <= solved and episodes - failed <= most:
+            break  # the rest cannot change the verdict
+    assert least <= solved <= most
 
 
 @pytest.mark.parametrize("size", [96, 256])

@@ -9,14 +9,13 @@ import gymnasium as gym
 import numpy as np
 
 from twincell.agents import load_policy
+from twincell.benchmarks.cell.trials import env_on_cell
 from twincell.envs.devices import Frame
 from twincell.envs.fruit.spec import MOST_ANGLE, Grasp
 from twincell.envs.fruit.table_map import RESOLUTION, TableMap
 from twincell.envs.fruit.task import FRUIT_GRASP
 from twincell.envs.geometry import Array, Intrinsics
 from twincell.envs.task import Observation
-from twincell.real_robot import load_cell
-from twincell.real_robot.virtual.launch import temporary_cell
 from twincell.real_robot.virtual.options import VirtualCellOptions
 
 _PER_CELL = 25  # attempts, after which a new cell has its camera elsewhere
@@ -26,8 +25,9 @@ _SLOPPY = 0.019  # m, standard deviation: with a random angle, it makes over a t
 def trials(count: int, seed: int) -> list[dict[str, Any]]:
     """So many of the shipped policy's grasps, spoilt, and tried in both worlds.
 
-    Each has whether the env reported a success when `simulated` and on the `cell`, both `outcomes`, and how many
-    fruit the cell truly `binned`. Both get the cell's frame, since an action's depth is measured from it.
+    Each has whether the env reported a success when `simulated` and on the `cell`, both `outcomes`, how many fruit
+    the cell truly `binned`, and whether it reported the table `cleared`. Both worlds get the cell's frame, since an
+    action's depth is measured from it.
     """
     results: list[dict[str, Any]] = []
     seeds = itertools.count(seed)
@@ -38,11 +38,8 @@ def trials(count: int, seed: int) -> list[dict[str, Any]]:
 
 
 def _attempts(seed: int) -> Generator[dict[str, Any], None, None]:
-    with (
-        temporary_cell(VirtualCellOptions(env=FRUIT_GRASP, seed=seed, lock_step=True)) as (path, client),
-        gym.make(FRUIT_GRASP, cell=load_cell(path)) as real,
-        gym.make(FRUIT_GRASP) as simulated,
-    ):
+    options = VirtualCellOptions(env=FRUIT_GRASP, seed=seed, lock_step=True)
+    with env_on_cell(options) as (real, client), gym.make(FRUIT_GRASP) as simulated:
         policy, rng = load_policy(real), np.random.default_rng(seed)
         while True:
             (observation, info), done = real.reset(seed=int(rng.integers(2**31))), False
@@ -58,6 +55,7 @@ def _attempts(seed: int) -> Generator[dict[str, Any], None, None]:
                     "cell": info["grasp_success"],
                     "outcomes": [expected["outcome"], info["outcome"]],
                     "binned": client.truth()["binned"] - truth["binned"],
+                    "cleared": info["is_success"],
                 }
 
 

@@ -1,17 +1,25 @@
 """The fruit suite at a tiny size, the Cornell comparison's measure, and attempts on the virtual cell."""
 
+from functools import partial
+from types import SimpleNamespace
+
+import gymnasium as gym
 import numpy as np
 import pytest
 
-from twincell.benchmarks.fruit import checks, cornell, parity
+from twincell.benchmarks.fruit import checks, cornell, labels, parity
 from twincell.benchmarks.fruit.outcomes import on_cell
 from twincell.envs.fruit import spec
+from twincell.envs.task import SimulatedCell
 from twincell.real_robot.virtual.options import VirtualCellOptions
 
 
 def test_the_suite_reports_every_method(run_suite, monkeypatch):
     monkeypatch.setattr(spec, "COUNTS", (1, 1))
     monkeypatch.setattr(checks, "TwoStreamVgg", type("Quick", (), {"frozen": lambda _, image: image.sum()}))
+    # Each label takes nine attempts.
+    monkeypatch.setattr(labels, "gym", SimpleNamespace(make=partial(gym.make, cell=SimulatedCell(shortcuts=True))))
+    monkeypatch.setattr(checks, "FINER", SimulatedCell(substeps=2))
     results, page = run_suite("fruit", scale=0.001, recipe={"epochs": 1})
     assert results["shipped"]["successes"] == 1 and results["random"]["successes"] == 0
     assert results["fully-right"]["shipped"]["successes"] == 2
@@ -26,18 +34,6 @@ def test_average_precision_is_the_area_under_the_curve_down_to_a_threshold():
     assert cornell.average_precision(qualities, right, 4, 0.7) == 1 / 4
 
 
-def attempts_on(seed, mishaps):
-    options = VirtualCellOptions(env="FruitGrasp-v0", seed=seed, lock_step=True)
-    return on_cell(options, iter(mishaps), np.random.default_rng(seed))
-
-
-def test_the_policy_clears_a_table_on_the_virtual_cell(monkeypatch):
-    monkeypatch.setattr(spec, "COUNTS", (2, 2))
-    attempts = list(attempts_on(1, [None] * 2))
-    assert [(each["outcome"], each["binned"]) for each in attempts] == [("delivered", 1)] * 2
-    assert attempts[-1]["is_success"] and attempts[-1]["truth"]["left"] == 0
-
-
 def test_no_mishap_passes_for_a_delivery_or_a_cleared_table(monkeypatch):
     monkeypatch.setattr(spec, "COUNTS", (8, 8))
     # The outcome, how many fruit reach the bin, and how many the table has lost by then.
@@ -50,15 +46,17 @@ def test_no_mishap_passes_for_a_delivery_or_a_cleared_table(monkeypatch):
         "take_two": ("several", 2, 4),
         "push_other": ("delivered", 1, 5),
     }
-    attempts = list(attempts_on(0, expected))
+    options = VirtualCellOptions(env="FruitGrasp-v0", lock_step=True)
+    attempts = list(on_cell(options, iter(expected), np.random.default_rng(0)))
     assert {each["mishap"]: (each["outcome"], each["binned"], each["lost"]) for each in attempts} == expected
     assert all(each["lost"] == each["truth"]["lost"] and not each["truth"]["stuck"] for each in attempts)
     last = attempts[-1]
     assert (last["truth"]["left"], last["is_success"], last["failure"]) == (0, False, "lost")
 
 
-def test_simulation_and_the_virtual_cell_agree_on_a_good_grasp_and_a_shallow_one(monkeypatch):
-    depths = iter([None, -0.85])
+def test_the_policy_clears_a_table_in_both_worlds_and_a_shallow_grasp_fails_in_both(monkeypatch):
+    monkeypatch.setattr(spec, "COUNTS", (2, 2))
+    depths = iter([None, -0.85, None])
     monkeypatch.setattr(parity, "_spoilt", lambda action, *_: np.append(action[:3], next(depths) or action[3]))
-    found = [(each["simulated"], each["cell"], each["binned"]) for each in parity.trials(2, 0)]
-    assert found == [(True, True, 1), (False, False, 0)]
+    found = [(each["simulated"], each["cell"], each["binned"], each["cleared"]) for each in parity.trials(3, 1)]
+    assert found == [(True, True, 1, False), (False, False, 0, False), (True, True, 1, True)]

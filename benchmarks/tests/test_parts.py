@@ -6,7 +6,8 @@ import trimesh
 from twincell.envs import InputError
 
 
-def test_a_folder_of_meshes_is_measured_and_a_changed_one_again(run_suite, tmp_path, capsys):
+def test_a_folder_of_meshes_is_measured_and_a_changed_one_again(run_suite, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("twincell.envs.fruit.spec.COUNTS", (3, 3))
     (tmp_path / "Plums").mkdir()
     trimesh.creation.icosphere(2, 28).export(tmp_path / "Plums/[one].PLY", "ply")
     (tmp_path / "empty.obj").touch()

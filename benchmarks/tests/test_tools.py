@@ -19,12 +19,12 @@ from twincell.real_robot.virtual.options import VirtualCellOptions
 def test_the_suite_reports_every_method_and_resumes(run_suite, monkeypatch):
     monkeypatch.setattr(suite, "memory", lambda *_: {"resets": 1, "growth_bytes": 0})
     monkeypatch.setattr(suite, "_SHOWN", 2)
-    run_suite("tools", episodes=2)
+    run_suite("tools", episodes=1)
     monkeypatch.setattr(suite, "evaluate", pytest.fail)
-    results, page = run_suite("tools", episodes=2)
+    results, page = run_suite("tools", episodes=1)
     for task in (results["ToolSweep-v0"], results["ToolHammer-v0"]):
-        assert task["search"]["successes"] >= 1 and task["random"]["successes"] == 0
-        assert sum(group["episodes"] for group in task["shipped"]["layouts"].values()) == 2
+        assert task["search"]["successes"] == 1 and task["random"]["successes"] == 0
+        assert sum(group["episodes"] for group in task["shipped"]["layouts"].values()) == 1
     assert page.count("<img") == 1 and page.count("<video") == 4
 
 

@@ -8,10 +8,9 @@ import gymnasium as gym
 import numpy as np
 
 from twincell.agents import load_policy
+from twincell.benchmarks.cell.trials import env_on_cell
 from twincell.benchmarks.tools.outcomes import BY_WORLD, MISHAPS, PER_CELL, spoiled
 from twincell.envs import CellFault
-from twincell.real_robot import load_cell
-from twincell.real_robot.virtual.launch import temporary_cell
 from twincell.real_robot.virtual.options import VirtualCellOptions
 
 
@@ -34,11 +33,7 @@ def on_cell(
     options: VirtualCellOptions, mishaps: list[str | None], rng: np.random.Generator
 ) -> Iterator[dict[str, Any]]:
     """One of `trials` for each mishap, on a new virtual cell. A fault fails its trial, and ends the cell."""
-    with (
-        temporary_cell(options) as (path, client),
-        gym.make(options.env, cell=load_cell(path)) as cell,
-        gym.make(options.env) as simulated,
-    ):
+    with env_on_cell(options) as (cell, client), gym.make(options.env) as simulated:
         policy = load_policy(simulated)
         for mishap in mishaps:
             seen = cell.reset()[0]

@@ -6,6 +6,7 @@ import gc
 import subprocess
 import sys
 from contextlib import ExitStack, closing
+from itertools import cycle, repeat
 
 import gymnasium as gym
 import matplotlib
@@ -14,6 +15,7 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env, data_equivalence
 
+from twincell.agents import load_policy
 from twincell.envs import ENV_IDS, InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
@@ -32,8 +34,9 @@ def make(env_id):
         yield lambda **keywords: stack.enter_context(gym.make(env_id, **keywords))
 
 
-# Worker processes are slow to start, and the two tool tasks are one class.
-each_class = pytest.mark.parametrize("env_id", [f"twincell.envs:{name}" for name in ENV_IDS if name != "ToolHammer-v0"])
+# Worker processes are slow to start, and the two tool tasks are one class. Between the two libraries' vector envs,
+# each class meets both ways to start a worker.
+CLASSES = [f"twincell.envs:{name}" for name in ENV_IDS if name != "ToolHammer-v0"]
 
 
 def actions_for(env, count):
@@ -129,8 +132,9 @@ def assert_matches_single_envs(single, actions, first, second):
         assert terminated or same({key: value[index] for key, value in second.items()}, observation)
 
 
-@each_class
-@pytest.mark.parametrize("context", [None, "spawn", "forkserver"], ids=["sync", "spawn", "forkserver"])
+@pytest.mark.parametrize(
+    ("env_id", "context"), [*zip(CLASSES, repeat(None)), *zip(CLASSES, cycle(["spawn", "forkserver"]))]
+)
 def test_gymnasium_vector_envs(env_id, make, context):
     single = make()
     actions = actions_for(single, 2)
@@ -141,8 +145,7 @@ def test_gymnasium_vector_envs(env_id, make, context):
         assert ended.all()
 
 
-@each_class
-@pytest.mark.parametrize("start_method", ["spawn", "forkserver"])
+@pytest.mark.parametrize(("env_id", "start_method"), [*zip(CLASSES, cycle(["forkserver", "spawn"]))])
 def test_stable_baselines_vector_envs(env_id, make, start_method):
     from stable_baselines3.common.vec_env import SubprocVecEnv
 
@@ -200,8 +203,9 @@ def test_stepping_needs_a_running_episode_and_close_may_repeat(make):
 
 def test_the_time_limit_truncates_and_is_named(make):
     env = make(max_episode_steps=1)
-    # Most random grasps end a tool task at once, so this looks for a first step that does not.
-    steps = (episode(env, 0, [action * (0.1, 0.1, 1, 1)[: len(action)]])[-1] for action in actions_for(env, 200))
+    # Most random grasps end a tool task at once.
+    policy = load_policy(env)
+    steps = (env.step(policy.predict(env.reset(seed=seed)[0])[0]) for seed in range(5))
     *_, terminated, truncated, info = next(step for step in steps if not step[2])
     assert (terminated, truncated, info["is_success"], info["failure"]) == (False, True, False, "timeout")
 

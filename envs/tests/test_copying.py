@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import data_equivalence
 
+from twincell.agents import load_policy
 from twincell.envs import InputError
 from twincell.envs.geometry import make_pose
 from twincell.envs.sim.arm import SimArm
@@ -64,13 +65,14 @@ def same(a, b):
     return data_equivalence(a, b, exact=True)
 
 
-@pytest.mark.parametrize("duplicate", [copy.deepcopy, pickled])
 @pytest.mark.parametrize("case", CASES)
-def test_a_copy_at_any_moment_goes_on_alike_and_leaves_the_original_alone(closed, case, duplicate):
+def test_a_copy_at_any_moment_goes_on_alike_and_leaves_the_original_alone(closed, case):
     alone, original = closed(make(case)), closed(make(case))
     for env in (alone, original):
         env.reset(seed=5)
-    for call in calls(alone):
+    # Over the two episodes, each moment meets both ways to copy.
+    ways = [copy.deepcopy, pickled] * 2 + [pickled, copy.deepcopy] * 2
+    for call, duplicate in zip(calls(alone), ways, strict=True):
         # The copy is next to be copied. It has only replayed this episode, so earlier ones must have left no trace.
         twin, expected = closed(duplicate(original)), result(alone, call)
         assert same(result(twin, call), expected) and same(result(original, call), expected)
@@ -81,8 +83,7 @@ def test_a_copy_at_any_moment_goes_on_alike_and_leaves_the_original_alone(closed
 @pytest.mark.parametrize("case", ["sweep", "hammer"])
 def test_a_copy_made_with_the_tool_in_the_fingers_makes_the_same_stroke(closed, case):
     env = closed(make(case, render_mode="rgb_array"))
-    grasps = np.random.default_rng(0).uniform(-1, 1, (300, 4)) * (0.1, 0.1, 1, 1)
-    next(grasp for grasp in grasps if env.reset(seed=0) and env.step(grasp)[4]["grasp_success"])
+    assert env.step(load_policy(env).predict(env.reset(seed=0)[0])[0])[4]["grasp_success"]
     twin = closed(copy.deepcopy(env))
     assert same(twin.step(np.zeros(4)), env.step(np.zeros(4))) and same(twin.render(), env.render())
 

@@ -46,10 +46,14 @@ def assert_ends_safely(rig, name):
     ]
 
 
-@pytest.mark.parametrize("name", ENDINGS)
-def test_a_cb3_stops(request, name):
-    # What the user's process sees takes real time.
-    assert_ends_safely(request.getfixturevalue("real_time" if name in SEEN_BY_THE_USERS_PROCESS else "cb3"), name)
+@pytest.mark.parametrize("name", [name for name in ENDINGS if name not in SEEN_BY_THE_USERS_PROCESS])
+def test_a_cb3_stops(cb3, name):
+    assert_ends_safely(cb3, name)
+
+
+@pytest.mark.parametrize("name", SEEN_BY_THE_USERS_PROCESS)
+def test_a_cb3_stops_for_what_the_users_process_sees_in_real_time(real_time, name):
+    assert_ends_safely(real_time, name)
 
 
 @pytest.mark.parametrize("name", ["dropped_link", "silent_sensor", "saturated_sensor"])
