@@ -107,9 +107,23 @@ def to_vector(m: Pose) -> Array:
 
 
 @jit
+def relative(base_from_a: Pose, base_from_b: Pose) -> Pose:
+    """`a_from_b`: what `compose` and `invert` would give together, with less work."""
+    a_from_b = np.empty((4, 4))
+    for i in range(3):
+        x, y, z = base_from_a[0, i], base_from_a[1, i], base_from_a[2, i]
+        for j in range(4):
+            a_from_b[i, j] = x * base_from_b[0, j] + y * base_from_b[1, j] + z * base_from_b[2, j]
+        a_from_b[i, 3] -= x * base_from_a[0, 3] + y * base_from_a[1, 3] + z * base_from_a[2, 3]
+        a_from_b[3, i] = 0.0
+    a_from_b[3, 3] = 1.0
+    return a_from_b
+
+
+@jit
 def displacement(base_from_a: Pose, base_from_b: Pose) -> Array:
     """Where frame b lies as seen from frame a: a position and a rotation vector along a's axes."""
-    return to_vector(compose(invert(base_from_a), base_from_b))
+    return to_vector(relative(base_from_a, base_from_b))
 
 
 def make_pose(position: ArrayLike = (0.0, 0.0, 0.0), rotation: ArrayLike = (0.0, 0.0, 0.0)) -> Pose:

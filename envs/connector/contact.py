@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from twincell.envs.connector import parts
-from twincell.envs.connector.overlap import TOUCH, depth_in, overlap
+from twincell.envs.connector.overlap import TOUCH, bounding_boxes, depth_in, overlap, sides_near
 from twincell.envs.connector.section import Section, sides
 from twincell.envs.connector.spec import Connector
 from twincell.envs.geometry import Array, Pose, Vector, rotate
-from twincell.envs.jit import inline, jit
+from twincell.envs.jit import jit
 
 SKIN = 2e-5  # m: gaps this much wider than a step could close still count as contacts
 
@@ -90,12 +90,12 @@ def _stacked(sections: Sequence[Section]) -> tuple[Array, list[list[int]]]:
     return np.concatenate(each), [starts[first : first + 3] for first in range(0, len(each), 2)]
 
 
-@inline
+@jit
 def _is_over_seat(pose: Pose, fit: Fit) -> bool:
     return bool(fit.seat[0] < pose[0, 3] < fit.seat[2] and fit.seat[1] < pose[1, 3] < fit.seat[3])
 
 
-@inline
+@jit
 def resistance(pose: Pose, fit: Fit) -> float:
     """The most force (N) with which the contact springs and the latch resist a move along the axis, either way."""
     if not _is_over_seat(pose, fit):
@@ -107,7 +107,7 @@ def resistance(pose: Pose, fit: Fit) -> float:
     return fit.sliding_force * max(0.0, springs) + fit.click_force * max(0.0, latch)
 
 
-@inline
+@jit
 def _end_height(pose: Pose, end: float, x: float, y: float) -> float:
     """The z, over a point of the face, of the plug's plane at `end` along the tool's z."""
     height: float = pose[2, 3] + (end - pose[0, 2] * (x - pose[0, 3]) - pose[1, 2] * (y - pose[1, 3])) / pose[2, 2]
@@ -222,7 +222,7 @@ def _lean_on(
 ) -> int:
     """Adds the contacts of one outline's corners with the other's sides. `sign` is 1 if the corners are the plug's."""
     end, level, chamfer, least, resting = edge
-    lengths = np.empty(len(sides))
+    boxes, near, lengths = bounding_boxes(sides), np.empty(len(sides), np.int64), np.empty(len(sides))
     for side in range(len(sides)):
         lengths[side] = math.sqrt((sides[side, 2] - sides[side, 0]) ** 2 + (sides[side, 3] - sides[side, 1]) ** 2)
     for point in range(len(points)):
@@ -231,9 +231,10 @@ def _lean_on(
         below = z - level
         if below <= least:
             continue
-        sunk, engaged = 1.001 * depth_in(sides, x, y) + TOUCH, max(0.0, below - chamfer)
+        sunk, engaged = 1.001 * depth_in(sides, boxes, x, y) + TOUCH, max(0.0, below - chamfer)
         furthest = reach + engaged * (abs(pose[0, 2]) + abs(pose[1, 2]))
-        for side in range(len(sides)):
+        for index in range(sides_near(boxes, len(sides), x, y, sunk + max(sunk, furthest), near)):
+            side = near[index]
             along_x, along_y, length = sides[side, 2] - sides[side, 0], sides[side, 3] - sides[side, 1], lengths[side]
             across, down = x - sides[side, 0], y - sides[side, 1]
             gap, along = across * along_y - down * along_x, across * along_x + down * along_y

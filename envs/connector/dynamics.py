@@ -12,9 +12,9 @@ import numpy as np
 from twincell.envs.connector.contact import SKIN, Fit, find_contacts, resistance
 from twincell.envs.connector.impulses import solve
 from twincell.envs.control import PERIOD, Plant, tick
-from twincell.envs.controller import CAUGHT_UP, ControlLoop, Law
+from twincell.envs.controller import CAUGHT_UP, HISTORY, ControlLoop, Law
 from twincell.envs.devices import ToolState
-from twincell.envs.geometry import Array, Pose, Vector, compose, invert, norm, rotate
+from twincell.envs.geometry import Array, Pose, Vector, norm, relative, rotate
 from twincell.envs.jit import inline, jit
 from twincell.envs.sim.arm import INERTIA, MASS, Servo, SimForceSensor, trail, velocity_between, wrist_load
 from twincell.envs.sim.world import Quaternion, pose_from_bullet, pose_to_bullet, steps_for
@@ -57,10 +57,10 @@ def _turned(orientation: Quaternion, turn: Vector) -> Quaternion:
 def step(body: Body, socket: Socket, timestep: float) -> tuple[Body, bool]:
     """Moves a body whose velocity already holds every force but the socket's, and says whether the two touched."""
     position, orientation, linear, angular = body
-    socket_from_base = invert(socket.pose)
+    socket_from_base = socket.pose.T
     free = np.array((*rotate(socket_from_base, linear), *rotate(socket_from_base, angular)))
     reach = SKIN + timestep * (math.hypot(free[0], free[1]) + _RADIUS * abs(free[5]))
-    pose = compose(socket_from_base, pose_from_bullet(position, orientation))
+    pose = relative(socket.pose, pose_from_bullet(position, orientation))
     contacts = find_contacts(pose, socket.fit, reach, SKIN + timestep * abs(free[2]))
     axial = resistance(pose, socket.fit)
     touched = len(contacts) > 0 or axial > 0
@@ -190,6 +190,6 @@ class PlugLoop(ControlLoop):
             return super()._advance(ticks)
         arm.arrive(ToolState(pose, velocities[-1]), body, load)
         self._sensor.skip(len(wrenches))
-        self._wrenches.extend(wrenches)
-        self._velocities.extend(velocities)
+        self._wrenches.extend(wrenches[-HISTORY:])
+        self._velocities.extend(velocities[-HISTORY:])
         return len(wrenches)

@@ -51,11 +51,12 @@ def solve(contacts: Array, free: Array, friction: float, resistance: float, time
         level = math.sqrt(1 - normal[2] ** 2)
         tangent = (-normal[2] * normal[0] / level, -normal[2] * normal[1] / level, level) if level else (1.0, 0.0, 0.0)
         for axis, along in enumerate((normal, tangent, cross(normal, tangent))):
-            for k, value in enumerate((*along, *cross(arm, along))):
-                rows[i, axis, k] = value
+            rows[i, axis, 0], rows[i, axis, 1], rows[i, axis, 2] = along
+            rows[i, axis, 3], rows[i, axis, 4], rows[i, axis, 5] = cross(arm, along)
         slack[i] = contacts[i, 6] / timestep * (1.0 if contacts[i, 6] > 0 else _RECOVERY)
 
     velocity, impulses, work = free.copy(), np.zeros((count, 3)), np.empty((count, count + 1))
+    loaded = np.empty(count, np.int64)
     for k in range(3, 6):
         velocity[k] *= _GYRATION
     most, resisted = resistance * timestep / MASS, 0.0
@@ -73,7 +74,7 @@ def solve(contacts: Array, free: Array, friction: float, resistance: float, time
             # The arms are short beside the radius of gyration, so every row is close to unit length.
             parting = _dot(rows, i, 0, velocity) + slack[i]
             moved += _push(rows, impulses, i, 0, max(-parting, -impulses[i, 0]), velocity)
-        _share_load(rows, slack, impulses, velocity, work)
+        _share_load(rows, slack, impulses, velocity, work, loaded)
         if moved < _SETTLED:
             break
     for k in range(3, 6):
@@ -82,21 +83,23 @@ def solve(contacts: Array, free: Array, friction: float, resistance: float, time
 
 
 @jit
-def _share_load(rows: Array, slack: Array, impulses: Array, velocity: Array, work: Array) -> None:
+def _share_load(rows: Array, slack: Array, impulses: Array, velocity: Array, work: Array, loaded: np.ndarray) -> None:
     """Solves for all the loaded contacts at once, letting go of any that would have to pull.
 
     One at a time, contacts a few millimetres apart would take thousands of sweeps to settle which of them carries the
     load, and that is what the wrist feels as torque.
     """
-    loaded = np.empty(len(slack), np.int64)
     while True:
         count = 0
         for contact in range(len(slack)):
             loaded[count] = contact
             count += impulses[contact, 0] > 0
         for i in range(count):
-            for j in range(count):
-                work[i, j] = _dot(rows, loaded[i], 0, rows[loaded[j], 0]) + (_SOFTNESS if i == j else 0.0)
+            for j in range(i + 1):
+                total = 0.0
+                for k in range(6):
+                    total += rows[loaded[i], 0, k] * rows[loaded[j], 0, k]
+                work[i, j] = work[j, i] = total + (_SOFTNESS if i == j else 0.0)
             work[i, count] = -_dot(rows, loaded[i], 0, velocity) - slack[loaded[i]]
         # Gauss-Jordan elimination, as `np.linalg.solve` would load a LAPACK.
         for i in range(count):
