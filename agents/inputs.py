@@ -23,10 +23,13 @@ _CELL = "the cell"
 
 
 def of_env(env: Env) -> Inputs:
-    """The digests of an env's cell and meshes. Another's keyword `objects` may mean anything, so it is left alone."""
+    """The digests of an env's cell and meshes, and its own `file_digests` if it has any.
+
+    Another's keyword `objects` may mean anything, so it is left alone.
+    """
     keywords = env.spec.kwargs if env.spec else {}
     objects = keywords.get("objects") if task_of(env).id in ENV_IDS else None
-    return digests({"cell": keywords.get("cell"), "objects": objects})
+    return digests({"cell": keywords.get("cell"), "objects": objects}) | getattr(env.unwrapped, "file_digests", {})
 
 
 def digests(given: Mapping[str, Any]) -> Inputs:

@@ -24,7 +24,8 @@ PlugOption = Annotated[
         "--connector",
         metavar="SPEC",
         help="Another plug, in metres: a name such as usb-c or random; hdmi,clearance=0.0001; "
-        "width=0.012,height=0.0045; diameter=0.01; or outline=FILE.csv, with a row of x,y for each corner.",
+        "width=0.012,height=0.0045; diameter=0.01; outline=FILE.csv, with a row of x,y for each corner; "
+        "or plug=FILE,socket=FILE for CAD parts.",
     ),
 ]
 YawOption = Annotated[bool, typer.Option("--yaw", help="Start the plug up to 5° turned, and add an action for it.")]
@@ -84,11 +85,12 @@ def _name(text: str) -> str:
 
 
 def _parse(text: str) -> dict[str, Any]:
+    from twincell.envs.connector.catalogue import OUTLINES
     from twincell.envs.connector.outline_file import read_outline
 
     spec: dict[str, Any] = {}
     # A comma in a file's name is not followed by another setting.
-    for part in re.split(r",(?=\s*\w+\s*=)" if "outline" in text else ",", text):
+    for part in re.split(r",(?=\s*\w+\s*=)" if re.search("outline|socket", text) else ",", text):
         name, equals, value = (each.strip() for each in part.partition("="))
         if not equals:
             name, value = "shape", name
@@ -98,8 +100,16 @@ def _parse(text: str) -> dict[str, Any]:
             # The points go in the spec, so that a run folder records them and not a file that may change.
             spec[name] = read_outline(Path(value).expanduser())
             continue
+        if name in ("plug", "socket") and value.lower() not in OUTLINES:
+            spec[name] = str(Path(value).expanduser().absolute())
+            continue
         try:
-            spec[name] = value.lower() if name == "shape" else float(value)
+            is_point = name in ("opening", "axis", "plug_axis") and re.search(r"\d", value)
+            is_word = name in ("shape", "plug", "socket", "units", "axis", "plug_axis")
+            if is_point:
+                spec[name] = [float(each) for each in re.split("[:,]", value.strip("()[]"))]
+            else:
+                spec[name] = value.lower() if is_word else float(value)
         except ValueError:
             raise InputError(f"--connector must look like width=0.012,height=0.0045, not {text!r}") from None
     return spec

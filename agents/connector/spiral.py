@@ -32,7 +32,7 @@ class Spiral(Policy):
         if env.get_wrapper_attr("is_random"):
             raise InputError("the spiral is planned for one connector's size; name one in place of 'random'")
         connector = env.get_wrapper_attr("connector")
-        lane = 2 * connector.clearance * pitch
+        lane = 2 * connector.capture_range * pitch
         corners = _corners(connector.start_range - lane / 2, lane)
         legs = np.diff([*corners, *(corners + lane / 2)], axis=0) / STEP
         steps = [math.ceil(np.abs(leg).max() / speed - 1e-9) for leg in legs]

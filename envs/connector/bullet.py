@@ -35,7 +35,7 @@ def build(
     )
     fit = socket.fit
     is_boxes = (
-        connector.is_rectangle and len(fit.pairs) == 1 and not (fit.chamfer or fit.sliding_force or fit.click_force)
+        connector.is_rectangle and len(fit.pairs) == 1 and not (fit.lead_in or fit.sliding_force or fit.click_force)
     )
     if is_boxes:
         body = world.add_body(parts.socket_boxes(connector), socket.pose, friction=socket.friction)

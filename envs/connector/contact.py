@@ -20,6 +20,7 @@ from twincell.envs.jit import jit
 SKIN = 2e-5  # m: gaps this much wider than a step could close still count as contacts
 
 _BROKEN_EDGE = 5e-5  # m: a plug that something else bears rides over a step this low, such as a flush seam
+_SEAT_MARGIN = 0.001  # m beyond the plug's play
 _MOST_CONTACTS = 64
 _SINE = math.sqrt(0.5)  # of a chamfer's slope
 # In which a flat contact's outermost points are kept: between the axes, so that no side of a block is square to one.
@@ -36,11 +37,11 @@ class Fit(NamedTuple):
         plug: The sides of its sections, in the tool frame: for each, those of its outline and then those of its end.
         socket: The same for the socket, in its own frame.
         spans: For each pair of sections, the rows of `plug` at which the outline starts, the end starts and the end
-            stops; then the same rows of `socket`. The first pair is that of the tip and the face.
+            stops; then the same rows of `socket`. The first pair is that of the mating sections.
         pairs: For each pair, the z of the two ends, the sum of their chamfers, the gap between their outlines when
             the plug is centred, and the plug section's radius.
         grip: The plug's tip, in the tool frame.
-        seat: The least x and y and the greatest at which the tool is over the seat.
+        seat: How far from the axis, along x or y, the plug is still over its seat.
         depth: The connector's depth. The rest are its fields of the same names too.
     """
 
@@ -49,9 +50,9 @@ class Fit(NamedTuple):
     spans: np.ndarray
     pairs: Array
     grip: Vector
-    seat: tuple[float, float, float, float]
+    seat: float
     depth: float
-    chamfer: float
+    lead_in: float
     sliding_force: float
     click_force: float
 
@@ -71,10 +72,9 @@ class Fit(NamedTuple):
             )
             for a, b in itertools.product(plugs, sockets)
         ]
-        along_axis = connector.depth, connector.chamfer, connector.sliding_force, connector.click_force
-        return cls(
-            plug, socket, np.array(spans), np.array(pairs), (0.0, 0.0, 0.0), sockets[0].outline.bounds, *along_axis
-        )
+        seat = connector.play + _SEAT_MARGIN
+        along_axis = connector.depth, connector.lead_in, connector.sliding_force, connector.click_force
+        return cls(plug, socket, np.array(spans), np.array(pairs), (0.0, 0.0, 0.0), seat, *along_axis)
 
     def gripped_at(self, position: Array) -> "Fit":
         """With the plug moved in the tool frame."""
@@ -92,7 +92,8 @@ def _stacked(sections: Sequence[Section]) -> tuple[Array, list[list[int]]]:
 
 @jit
 def _is_over_seat(pose: Pose, fit: Fit) -> bool:
-    return bool(fit.seat[0] < pose[0, 3] < fit.seat[2] and fit.seat[1] < pose[1, 3] < fit.seat[3])
+    x, y, _ = rotate(pose, fit.grip)
+    return bool(max(abs(x + pose[0, 3]), abs(y + pose[1, 3])) < fit.seat)
 
 
 @jit
@@ -102,7 +103,7 @@ def resistance(pose: Pose, fit: Fit) -> float:
         return 0.0
     z: float = pose[2, 3] + rotate(pose, fit.grip)[2]
     past_peak = z - fit.depth + _LATCH
-    springs = min(1.0, (z - fit.chamfer - _SPRINGS) / _SPRINGS_RISE)
+    springs = min(1.0, (z - fit.lead_in - _SPRINGS) / _SPRINGS_RISE)
     latch = 1 + min(past_peak / _LATCH_RISE, -past_peak / _LATCH_FALL)
     return fit.sliding_force * max(0.0, springs) + fit.click_force * max(0.0, latch)
 
@@ -139,9 +140,10 @@ def find_contacts(pose: Pose, fit: Fit, reach: float, fall: float) -> Array:
         play, radius, span = fit.pairs[pair, 3], fit.pairs[pair, 4], fit.spans[pair]
         x, y, z = rotate(pose, (fit.grip[0], fit.grip[1], end))
         x, y, deepest = x + pose[0, 3], y + pose[1, 3], z + pose[2, 3] + radius * tilt + TOUCH
-        if pair == 0 and deepest > fit.depth - fall and _is_over_seat(pose, fit):
+        seat = fit.depth + fit.pairs[0, 0]
+        if pair == 0 and deepest > seat - fall and _is_over_seat(pose, fit):
             tip, lowest = _placed(fit.plug[: span[1]], end, pose)
-            count = _rest_on(tip, fit.depth, pose, end, contacts, 0) if lowest > fit.depth - fall else 0
+            count = _rest_on(tip, seat, pose, end, contacts, 0) if lowest > seat - fall else 0
         # A chamfer turns a fall into a move sideways.
         aside = reach + min(fall, chamfer) if deepest - level < 2 * chamfer + radius * tilt else reach
         strayed = math.sqrt(x * x + y * y) + radius * turn + abs(deepest - level) * tilt + SKIN

@@ -10,6 +10,7 @@ from gymnasium import spaces
 from twincell.envs import checks
 from twincell.envs.connector.generator import RANDOM, random_connector, random_settings
 from twincell.envs.connector.panel import panel_pose
+from twincell.envs.connector.parts import socket_height
 from twincell.envs.connector.plug import offset_pose
 from twincell.envs.connector.scene import ConnectorScene
 from twincell.envs.connector.spec import LARGEST, parse_connector
@@ -53,7 +54,7 @@ class ConnectorSearchEnv(TaskEnv[ConnectorScene]):
         image_size: Pixels along each side of the image.
         randomize: Whether the simulation varies its scene and adds sensor noise. Start offsets always vary.
         split: `"train"`, `"validation"` or `"test"`.
-        connector: A catalogue name, a dict of `Connector`'s fields, or `"random"` for a new one in each episode.
+        connector: A catalogue name, a dict of dimensions or CAD files, or `"random"` for a new one in each episode.
         yaw: Whether the plug also starts turned, and a third action turns it. Offsets then end with the yaw (rad).
         physics: What moves the simulated plug: `"compiled"` code of our own, or `"pybullet"`, which is slower.
         socket_pose: The simulated socket's: `"table"`, `"wall"`, or `[x, y, z, rx, ry, rz]` with z into the hole.
@@ -86,7 +87,7 @@ class ConnectorSearchEnv(TaskEnv[ConnectorScene]):
         self.image_size = size = checks.whole_number("image_size", image_size, 16, 1024)
         self.is_random, self._fixed, self.yaw, self.physics = fixed is not None, fixed or {}, yaw, physics
         self.connector = parse_connector(connector if fixed is None else {"width": LARGEST, "height": LARGEST, **fixed})
-        self.base_from_panel = panel_pose(socket_pose)
+        self.base_from_panel = panel_pose(socket_pose, socket_height(self.connector))
         self.full_step = self._with_yaw(np.full(2, STEP), TURN)
         self.action_space = spaces.Box(-1.0, 1.0, self.full_step.shape, np.float32)
         self.observation_space = spaces.Dict(
@@ -99,6 +100,12 @@ class ConnectorSearchEnv(TaskEnv[ConnectorScene]):
     def start_range(self) -> Array:
         """The largest start offset along each axis."""
         return self._with_yaw(self.connector.start_range, YAW_ERROR)
+
+    @property
+    def file_digests(self) -> dict[str, str]:
+        """Those of a connector's CAD files, by what a message calls each."""
+        cad = self.connector.cad
+        return dict(zip(("the plug's file", "the socket's file"), cad.digests, strict=True)) if cad else {}
 
     def _with_yaw(self, planar: Array, yaw: float) -> Array:
         return np.append(planar, yaw) if self.yaw else planar

@@ -17,14 +17,17 @@ _ON_WALL = (0.0, -0.8, 0.32, math.pi / 2, 0.0, 0.0)
 _FURTHEST = 2.0  # m from the base, along each axis
 
 
-def panel_pose(socket_pose: str | Sequence[float]) -> Pose | None:
-    """The move that takes the table top, with the socket on it, to an env's `socket_pose`. None if there is none."""
+def panel_pose(socket_pose: str | Sequence[float], height: float) -> Pose | None:
+    """The move that takes the table top, with the socket on it, to an env's `socket_pose`. None if there is none.
+
+    `height` is the socket's (m).
+    """
     if isinstance(socket_pose, str):
         checks.choice("socket_pose, unless it is six numbers,", socket_pose, ["table", "wall"])
-        return None if socket_pose == "table" else panel_pose(_ON_WALL)
+        return None if socket_pose == "table" else panel_pose(_ON_WALL, height)
     pose = checks.finite_vector("socket_pose", socket_pose, 6)
     if np.abs(pose[:3]).max() > _FURTHEST or np.abs(pose[3:]).max() > math.tau or pose[2] < SOCKET_HEIGHT:
         raise InputError(
             f"socket_pose must be in metres and radians, {SOCKET_HEIGHT} m or more above the table, not {pose.tolist()}"
         )
-    return from_vector(pose) @ invert(ON_TABLE)
+    return from_vector(pose) @ invert(pointing_down((*SOCKET_PLACE, height)))

@@ -6,20 +6,38 @@ from shapely import MultiPolygon, Polygon
 
 from twincell.envs.connector.outlines import corners, rectangle, widened
 from twincell.envs.connector.panel import SOCKET_HEIGHT
-from twincell.envs.connector.section import Section
+from twincell.envs.connector.section import HELD_LENGTH, PLUG_LENGTH, Grip, Section
 from twincell.envs.connector.spec import Connector
-from twincell.envs.geometry import make_pose
+from twincell.envs.geometry import Pose, make_pose
 from twincell.envs.render import mesh
 from twincell.envs.render.mesh import Mesh
 from twincell.envs.sim.gripper_model import FINGERTIP_DISTANCE
 from twincell.envs.sim.world import Box
 
-PLUG_LENGTH = 0.075  # m, with its strain relief
-GRIP_DISTANCE = 0.056  # m from the plug's tip to the fingertips, which keeps them out of the policy's view
+GRIP_DISTANCE = round(PLUG_LENGTH - HELD_LENGTH, 6)  # m from the plug's tip to the fingertips
 FLANGE_FROM_TOOL = make_pose((0.0, 0.0, FINGERTIP_DISTANCE + GRIP_DISTANCE))  # the tool centre point: the plug's tip
-PANEL = Box((0.16, 0.16, 0.01), (0.0, 0.0, SOCKET_HEIGHT + 0.005))  # behind a socket off the table, in its frame
 _WALL = 0.006  # m
 _PLUG_CHAMFER = 0.0004  # m: the most of a connector's chamfer that is the plug's, which leaves the thinnest a flat tip
+
+
+def grip(connector: Connector) -> Grip:
+    """Where the fingers hold the plug."""
+    return connector.cad.grip if connector.cad else Grip(GRIP_DISTANCE, connector.width / 2)
+
+
+def flange_from_tool(connector: Connector) -> Pose:
+    """The tool centre point: the plug's tip."""
+    return make_pose((0.0, 0.0, FINGERTIP_DISTANCE + grip(connector).distance))
+
+
+def socket_height(connector: Connector) -> float:
+    """From what the socket stands on to its face (m)."""
+    return connector.cad.socket_height if connector.cad else SOCKET_HEIGHT
+
+
+def panel(connector: Connector) -> Box:
+    """What is behind a socket off the table, in the socket's frame."""
+    return Box((0.16, 0.16, 0.01), (0.0, 0.0, socket_height(connector) + 0.005))
 
 
 def plug_box(connector: Connector) -> Box:
@@ -48,18 +66,24 @@ def socket_block(connector: Connector) -> Polygon:
 
 
 def plug_sections(connector: Connector) -> list[Section]:
-    """What the plug is made of, from its tip backwards."""
+    """What the plug is made of, its mating section first."""
+    if connector.cad:
+        return list(connector.cad.plug_sections)
     return [Section(connector.plug, 0.0, min(connector.chamfer / 2, _PLUG_CHAMFER))]
 
 
 def socket_sections(connector: Connector) -> list[Section]:
     """What the socket is made of, from its face onwards."""
+    if connector.cad:
+        return list(connector.cad.socket_sections)
     face = Polygon(socket_block(connector).exterior, [connector.hole.exterior])
     return [Section(face, 0.0, connector.chamfer - plug_sections(connector)[0].chamfer)]
 
 
 def plug_mesh(connector: Connector) -> Mesh:
     """The plug, white, in the frame of `plug_box`."""
+    if connector.cad:
+        return connector.cad.plug_mesh
     plug, (tip,) = connector.plug, plug_sections(connector)
     chamfer = [_slope(plug, tip.end, -tip.chamfer, facing=1)] if tip.chamfer else []
     body = [_sides(plug, -PLUG_LENGTH, -tip.chamfer), _flat(plug, -PLUG_LENGTH)]
@@ -71,6 +95,8 @@ def socket_mesh(connector: Connector) -> Mesh:
 
     Little light reaches the hole, so its lining is dark.
     """
+    if connector.cad:
+        return connector.cad.socket_mesh
     block, hole, width = socket_block(connector), connector.hole, socket_sections(connector)[0].chamfer
     mouth = widened(hole, width) if width else hole
     chamfer = [_slope(mouth, hole, 0.0, inner_z=width)] if width else []

@@ -18,22 +18,22 @@ class ConnectorPicture:
     """The whole cell, a close-up of the plug, and the policy's view."""
 
     def __init__(self, connector: Connector, on_panel: bool) -> None:
-        self._half_width = connector.width / 2
+        self._grip, self._flange_from_tool = parts.grip(connector), parts.flange_from_tool(connector)
         # Shaped for the nominal mount: its plate is thick enough to meet the camera wherever an episode puts it.
-        bracket = camera_model.bracket(parts.FLANGE_FROM_TOOL @ Variation().tool_from_camera)
-        self._panels = [mesh.box(*parts.PANEL)] * on_panel
+        bracket = camera_model.bracket(self._flange_from_tool @ Variation().tool_from_camera)
+        self._panels = [mesh.box(*parts.panel(connector))] * on_panel
         self._cell = CellPicture(
             [parts.plug_mesh(connector), parts.socket_mesh(connector), camera_model.body(), bracket, *self._panels]
         )
 
     def draw(self, variation: Variation, base_from_tool: Pose, policy_view: Image) -> Image:
         """A 640×480 picture of an episode."""
-        base_from_flange = base_from_tool @ invert(parts.FLANGE_FROM_TOOL)
+        base_from_flange = base_from_tool @ invert(self._flange_from_tool)
         plug, socket, table = variation.colors
-        grip = variation.tool_from_plug[0, 3]
+        grip = variation.tool_from_plug[0, 3] + self._grip.middle
         self._cell.arrange(
             base_from_flange,
-            pads=(grip - self._half_width, grip + self._half_width),
+            pads=(grip - self._grip.half_gap, grip + self._grip.half_gap),
             poses=[
                 base_from_tool @ variation.tool_from_plug,
                 variation.base_from_socket,

@@ -24,7 +24,7 @@ _CAUGHT_FORCE = 7.0  # N sideways: more than friction on the face can give, so a
 _SOFT_FORCE = 1.0  # N: the socket, not the arm, guides a plug that is going in
 _CAUGHT_TORQUE = 0.4  # N·m: more than the face can give, so the plug is turning against the hole's walls
 _SOFT_TORQUE = 0.03  # N·m
-_DROP = 0.0005  # m below the face and its chamfer: the plug has entered
+_DROP = 0.0005  # m below the face and its lead-in: the plug has entered
 _SINK = 0.0001  # m below the face: it may be on the chamfer
 _DIP = 0.001  # m: the most that the largest plug, tilted by 1°, sinks when one edge dips into the hole
 _OVERTRAVEL = 0.002  # m: a press aims this far past the seat
@@ -47,7 +47,7 @@ class Plug:
         depth: From the face to the seat (m).
         insertion_force: The push that seats it (N).
         yaw: Whether offsets end with a turn about the tool's z axis (rad).
-        chamfer: The width of the lead-in (m).
+        lead_in: How far past the face a plug that is not lined up can land, on a chamfer or a ledge (m).
 
     Attributes:
         offset: The tool's x and y from `seated` (m), after the last motion.
@@ -62,25 +62,25 @@ class Plug:
     reading: Reading
 
     def __init__(
-        self, robot: Robot, seated: Pose, depth: float, insertion_force: float, yaw: bool, chamfer: float = 0.0
+        self, robot: Robot, seated: Pose, depth: float, insertion_force: float, yaw: bool, lead_in: float = 0.0
     ) -> None:
         self._controller, self._slowdown = robot.controller, robot.limits.plant.slowdown
         self._seated, self._insertion_force, self._yaw = seated, insertion_force, yaw
-        self._depth, self._chamfer, self._stiffness = depth, chamfer, robot.limits.plant.stiffness
+        self._depth, self._lead_in, self._stiffness = depth, lead_in, robot.limits.plant.stiffness
         self.face, self.slides = FACE_TOLERANCE - depth, 0
         self._perch = -math.inf  # the height at which a push last found the plug held up, or its least since
 
     def touch(self, offset: Array) -> None:
         """Comes down until the plug presses on something, or has dropped past the face."""
         approach = self.pressing(offset, speed=0.005)
-        for _ in range(3 * RATE // HISTORY):
+        for _ in range(round((3 + self._lead_in / 0.005) * RATE) // HISTORY):
             reading = self.run(approach, HISTORY)
             if reading.overloaded:
                 raise self._controller.halt(excess_force(approach.force_limit))
             if self.has_dropped() or -reading.wrench[-4:, 2].mean() > 0.85 * PRESS:
                 # On a chamfer the plug stops below the face, so there the face as expected counts too.
                 expected = PRESS / self._stiffness - self._depth
-                self.face = min(self.face, min(self._pressed_height(), expected) if self._chamfer else self.height)
+                self.face = min(self.face, min(self._pressed_height(), expected) if self._lead_in else self.height)
                 return
         fault = MotionFault("the plug stopped above the socket, touching nothing; check the workspace's floor")
         raise self._controller.halt(fault)
@@ -100,13 +100,13 @@ class Plug:
             self._insert()
 
     def has_dropped(self) -> bool:
-        """Whether the plug is below the face and its chamfer: in the hole, or beside the socket."""
-        return bool(self.height > max(self.face + self._chamfer, self._perch) + _DROP)
+        """Whether the plug is below the face and its lead-in: in the hole, or beside the socket."""
+        return bool(self.height > max(self.face + self._lead_in, self._perch) + _DROP)
 
     def pressing(self, offset: Array, speed: float, press: float = PRESS, soft: bool = False) -> Setpoint:
         """Presses with a force (N) while it moves to an offset. A `soft` arm gives way sideways."""
         # Friction leaves a chamfer little force to steer with, so there the arm gives way to any.
-        firmness = 0.0 if self._chamfer else 1.0
+        firmness = 0.0 if self._lead_in else 1.0
         return Setpoint(
             pose=self._seated @ offset_pose(offset, max(_OVERTRAVEL, press / self._stiffness + _SPARE_TRAVEL)),
             speed=speed / self._slowdown,
@@ -133,9 +133,9 @@ class Plug:
 
     def _has_sunk(self) -> bool:
         """Whether the plug has dropped, or is low enough to be on the chamfer."""
-        if self.has_dropped() or not self._chamfer:
+        if self.has_dropped() or not self._lead_in:
             return self.has_dropped()
-        return self._pressed_height() > max(self.face, self._perch) + min(_SINK, self._chamfer / 2)
+        return self._pressed_height() > max(self.face, self._perch) + min(_SINK, self._lead_in / 2)
 
     def _insert(self) -> None:
         """Lets the plug find its way sideways, and if it then sinks, pushes until it goes no further."""
@@ -143,7 +143,7 @@ class Plug:
             return
         push = self.pressing(self.offset, 0.0, self._insertion_force, soft=True)
         self._until_still(push)
-        if not self.reading.overloaded and self._pressed_height() < self.face + self._chamfer + _DIP:
+        if not self.reading.overloaded and self._pressed_height() < self.face + self._lead_in + _DIP:
             # It has only dipped an edge, or stopped on the chamfer, and can search on.
             self._until_still(replace(push, press=PRESS), direction=-1)
             self._perch = self.height

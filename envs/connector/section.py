@@ -1,4 +1,4 @@
-"""The prisms that a plug and a socket are made of, as far as contact goes."""
+"""The prisms that a plug and a socket are made of, as far as contact goes, and where a plug is held."""
 
 from typing import NamedTuple
 
@@ -8,6 +8,25 @@ from shapely import MultiPolygon, Polygon
 
 from twincell.envs.connector.outlines import corners
 from twincell.envs.geometry import Array
+
+CLEARANCES, SHARP_CLEARANCE = (0.00003, 0.002), 0.0001  # m: the least and the most, and the least with no chamfer
+WIDEST_CHAMFER = 0.002  # m
+PLUG_LENGTH = 0.075  # m, with its strain relief
+HELD_LENGTH = 0.019  # m of a plug between the pads. With `PLUG_LENGTH`, the fingers stay out of the policy's view
+
+
+class Grip(NamedTuple):
+    """Where the fingers hold a plug, in its frame (m).
+
+    Attributes:
+        distance: From its tip to the fingertips.
+        half_gap: Half of the gap between the pads, which close along x.
+        middle: The x that is midway between them.
+    """
+
+    distance: float
+    half_gap: float
+    middle: float = 0.0
 
 
 class Section(NamedTuple):

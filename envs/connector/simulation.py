@@ -5,18 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from twincell.envs.connector import bullet
+from twincell.envs.connector import bullet, parts
 from twincell.envs.connector.contact import Fit
 from twincell.envs.connector.dynamics import PlugArm, PlugLoop, Socket
 from twincell.envs.connector.env import ConnectorSearchEnv
-from twincell.envs.connector.parts import FLANGE_FROM_TOOL
 from twincell.envs.connector.picture import ConnectorPicture
 from twincell.envs.connector.plug import Plug, offset_pose
 from twincell.envs.connector.projection import USUAL_PROJECTION
 from twincell.envs.connector.spec import Connector
 from twincell.envs.connector.variation import Variation
 from twincell.envs.connector.view import ConnectorView
-from twincell.envs.control import Limits, Plant
+from twincell.envs.control import BEST_PLANT, Limits, Plant
 from twincell.envs.devices import Image, Mount
 from twincell.envs.geometry import Array, Pose, displacement, invert, make_pose
 from twincell.envs.render.renderer import Renderer
@@ -36,6 +35,12 @@ def open_scene(env: ConnectorSearchEnv, cell: SimulatedCell) -> "SimConnectorSce
     return (BulletConnectorScene if env.physics == "pybullet" else SimConnectorScene)(env, cell)
 
 
+def _limits_for(connector: Connector) -> Limits:
+    """`LIMITS`, with a floor that lets the push reach the seat on the softest arm."""
+    floor = parts.socket_height(connector) - connector.depth - connector.insertion_force / BEST_PLANT.stiffness - 0.0015
+    return replace(LIMITS, low=(*LIMITS.low[:2], min(LIMITS.low[2], round(floor, 6))))
+
+
 class SimConnectorScene:
     """A simulated `ConnectorScene`. Its public attributes are ground truth, and exist in simulation only.
 
@@ -47,9 +52,10 @@ class SimConnectorScene:
 
     def __init__(self, env: ConnectorSearchEnv, cell: SimulatedCell) -> None:
         self._randomize, self._substeps, self._image_size = env.randomize, cell.substeps or 1, env.image_size
-        self._panel, self._limits = env.base_from_panel, LIMITS
+        self._panel, self._limits = env.base_from_panel, _limits_for(env.connector)
+        self._height = parts.socket_height(env.connector)
         if self._panel is not None:
-            x, y, z = Variation().on_panel(self._panel).base_from_socket[:3, 3].round(6).tolist()
+            x, y, z = Variation().on_panel(self._panel, self._height).base_from_socket[:3, 3].round(6).tolist()
             low, high = (x - _ROOM, y - _ROOM, LIMITS.low[2]), (x + _ROOM, y + _ROOM, z + _ROOM)
             self._limits = replace(LIMITS, low=low, high=high)
         self.fit(env.connector)
@@ -69,14 +75,16 @@ class SimConnectorScene:
         if connector is not self._connector:
             self.fit(connector)
         seated = self.lay_out(rng, offset)
-        plug = Plug(self.robot, seated, self.depth, connector.insertion_force, len(offset) > 2, connector.chamfer)
+        plug = Plug(self.robot, seated, self.depth, connector.insertion_force, len(offset) > 2, connector.lead_in)
         plug.touch(offset)
         return plug
 
     def lay_out(self, rng: np.random.Generator, offset: Array, hover: float = _HOVER) -> Pose:
         """Draws a scene with the plug at `offset`, `hover` (m) above the face. Returns the seated `base_from_tool`."""
         noise = rng if self._randomize else None
-        self.variation = variation = (Variation.sample(rng) if self._randomize else Variation()).on_panel(self._panel)
+        self.variation = variation = (Variation.sample(rng) if self._randomize else Variation()).on_panel(
+            self._panel, self._height
+        )
         on_face = variation.base_from_socket @ invert(variation.tool_from_plug)
         fit = self._fit.gripped_at(variation.tool_from_plug[:3, 3])
         self._build(
@@ -106,8 +114,8 @@ class SimConnectorScene:
         """Whether the plug's tip is in the hole, and at its bottom."""
         x, y, z, about_x, about_y, _ = displacement(self.variation.base_from_socket, self.plug_pose()).tolist()
         z += math.hypot(about_x * self._connector.height, about_y * self._connector.width) / 2  # its lowest edge
-        # A pointed hole leaves more play than its clearance. No plug outside the hole can come this near its axis.
-        in_hole = max(abs(x), abs(y)) < 3 * self._connector.clearance + _SEAT_TOLERANCE
+        # No plug outside the hole can come this near its axis.
+        in_hole = max(abs(x), abs(y)) < self._connector.play + _SEAT_TOLERANCE
         return bool(in_hole and abs(z - self.depth) < _SEAT_TOLERANCE)
 
     def render(self) -> Image:
@@ -120,7 +128,9 @@ class SimConnectorScene:
 
     def _build(self, socket: Socket, base_from_tool: Pose, noise: np.random.Generator | None) -> None:
         arm = PlugArm(base_from_tool, socket, self._substeps, self._plant)
-        self.robot = SimRobot(arm, arm, self._limits, noise=noise, flange_from_tool=FLANGE_FROM_TOOL, loop=PlugLoop)
+        self.robot = SimRobot(
+            arm, arm, self._limits, noise=noise, flange_from_tool=parts.flange_from_tool(self._connector), loop=PlugLoop
+        )
 
 
 class BulletConnectorScene(SimConnectorScene):
@@ -138,4 +148,6 @@ class BulletConnectorScene(SimConnectorScene):
     def _build(self, socket: Socket, base_from_tool: Pose, noise: np.random.Generator | None) -> None:
         grip, self.world.plant = self.variation.tool_from_plug, self._plant
         arm, self.move_socket = bullet.build(self.world, self._connector, socket, grip, base_from_tool)
-        self.robot = SimRobot(self.world, arm, self._limits, noise=noise, flange_from_tool=FLANGE_FROM_TOOL)
+        self.robot = SimRobot(
+            self.world, arm, self._limits, noise=noise, flange_from_tool=parts.flange_from_tool(self._connector)
+        )

@@ -35,8 +35,11 @@ class Variation:
     colors: tuple[Vector, Vector, Vector] = ((0.2, 0.22, 0.27), (0.85, 0.83, 0.76), (0.42, 0.47, 0.5))
     light: Light = field(default_factory=Light)
 
-    def on_panel(self, base_from_panel: Pose | None) -> "Variation":
-        """The same, with the socket on a panel, which is lit from the front. See `panel_pose`."""
+    def on_panel(self, base_from_panel: Pose | None, height: float = SOCKET_HEIGHT) -> "Variation":
+        """The same, with a socket `height` (m) tall on any panel, which is lit from the front. See `panel_pose`."""
+        if height != SOCKET_HEIGHT:
+            raised = make_pose((0.0, 0.0, height - SOCKET_HEIGHT)) @ self.base_from_socket
+            return replace(self, base_from_socket=raised).on_panel(base_from_panel)
         if base_from_panel is None:
             return self
         light = replace(self.light, direction=tuple(base_from_panel[:3, :3] @ self.light.direction))

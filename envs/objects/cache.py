@@ -21,8 +21,8 @@ from twincell.envs.objects.voxels import Outline, Voxels
 from twincell.envs.render.mesh import Mesh
 
 FORMAT = 5  # raise it whenever the same file would give another shape or colour
-_MESH = ("vertices", "normals", "faces", "colors")
-_UNREADABLE = (OSError, EOFError, ValueError, KeyError, NotImplementedError, zipfile.BadZipFile, zlib.error)
+MESH_ARRAYS = ("vertices", "normals", "faces", "colors")
+UNREADABLE = (OSError, EOFError, ValueError, KeyError, NotImplementedError, zipfile.BadZipFile, zlib.error)
 
 
 class Shape(NamedTuple):
@@ -48,17 +48,19 @@ def read(entry: Path, folder: Path) -> Shape | None:
 
 def _load(entry: Path) -> tuple[Shape | None, dict[str, list[str]]]:
     """The shape, and the digests that its materials and textures had."""
-    with contextlib.suppress(*_UNREADABLE), entry.open("rb") as stream, np.load(stream) as file:
+    with contextlib.suppress(*UNREADABLE), entry.open("rb") as stream, np.load(stream) as file:
         outline = Outline._make(file[name][()] for name in Outline._fields)
         voxels = Voxels._make(file[name][()] for name in Voxels._fields)
-        mesh, stored = Mesh(**{name: file[name] for name in _MESH}), json.loads(str(file["companions"]))
+        mesh, stored = Mesh(**{name: file[name] for name in MESH_ARRAYS}), json.loads(str(file["companions"]))
         return Shape(outline, voxels, mesh, np.split(file["corners"], file["ends"][:-1]), list(stored)), stored
     return None, {}
 
 
 def write(entry: Path, shape: Shape, folder: Path) -> None:
     """Stores a shape, if the cache can be written: without it, loading is only slower."""
-    arrays = shape.outline._asdict() | shape.voxels._asdict() | {name: getattr(shape.mesh, name) for name in _MESH}
+    arrays = (
+        shape.outline._asdict() | shape.voxels._asdict() | {name: getattr(shape.mesh, name) for name in MESH_ARRAYS}
+    )
     arrays |= {"corners": np.concatenate(shape.hulls), "ends": np.cumsum([len(hull) for hull in shape.hulls])}
     np.savez_compressed(buffer := io.BytesIO(), companions=json.dumps(_digests(folder, shape.companions)), **arrays)
     with contextlib.suppress(InputError):

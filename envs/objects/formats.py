@@ -1,6 +1,6 @@
-"""Triangles and their colours from each mesh format: OBJ by tinyobjloader, PLY by polyxios, the rest by trimesh.
+"""Triangles and their colours from each mesh format: OBJ by tinyobjloader, PLY by polyxios, STEP by cascadio.
 
-A reader raises whatever a damaged file leads its library to.
+The rest are trimesh's. A reader raises whatever a damaged file leads its library to.
 """
 
 import io
@@ -237,6 +237,13 @@ def read_glb(content: bytes, companions: Companions) -> list[Patch]:
     return patches
 
 
+def read_step(content: bytes, companions: Companions) -> list[Patch]:
+    """Meshed to 0.005 mm, in metres, whatever the file's own units."""
+    import cascadio  # It is 100 MB of OpenCASCADE, which other formats need not load.
+
+    return read_glb(cascadio.load(content, tol_linear=0.005, tol_angular=0.3, use_parallel=False), companions)
+
+
 def _scene_meshes(content: bytes, kind: str, companions: Companions) -> list[tuple[trimesh.Trimesh, Array]]:
     """A scene's meshes, each with its triangles at their pose. A mirrored one still faces outwards."""
     scene = trimesh.load_scene(io.BytesIO(content), kind, companions, process=False)
@@ -270,4 +277,4 @@ def _plain(text: bytes) -> bytes:
     return re.sub(rb"\n +", b"\n", decoded.replace("\t", " ").encode().lstrip())
 
 
-READERS = {"obj": read_obj, "ply": read_ply, "stl": read_stl, "glb": read_glb}
+READERS = {"obj": read_obj, "ply": read_ply, "stl": read_stl, "glb": read_glb, "step": read_step, "stp": read_step}

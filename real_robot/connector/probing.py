@@ -57,13 +57,13 @@ def search(plug: Plug, around: Array, capture_range: float) -> bool:
     return False
 
 
-def feel_hole(plug: Plug, clearance: float) -> Array | None:
+def feel_hole(plug: Plug, play: float) -> Array | None:
     """Pushes a plug that has dropped gently towards opposite corners, and leaves it pressing midway between them.
 
     Returns:
         That offset, or None unless walls resisted on all four sides and a bottom bears the press.
     """
-    reach, start, walls = 2 * clearance + _WALL_REACH, plug.offset, []
+    reach, start, walls = 2 * play + _WALL_REACH, plug.offset, []
     # The insertion's push is still on the plug.
     limit = max(FORCE_LIMIT, abs(plug.reading.wrench[-1, 2]) + 2 * _WALL_FORCE)
 

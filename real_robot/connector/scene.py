@@ -81,6 +81,7 @@ class RealConnectorScene(RealScene):
         self._flange_from_tool, self._limits = cell.tool.flange_from_tool, cell.control_limits()
         # The wrist gives so much (m) under the search's press, unseen by the arm's encoders.
         self._bend = PRESS / (cell.contact or Plant()).stiffness
+        self._play = self._connector.play if self._connector.cad else self._connector.clearance
         self._slowdown = self._limits.plant.slowdown
         if self._settings.seated is None:
             raise InputError("the cell file has no connector.seated; run `twincell cell teach`")
@@ -104,11 +105,14 @@ class RealConnectorScene(RealScene):
         self._check_shift(len(offset))
         self._unseated += 1 + (self._plug.slides if self._plug else 0)
         plug = self._touch(offset) if self._unseated <= _MOST_UNSEATED else None
-        if plug is None or abs(plug.height + self.depth - self._bend) > FACE_TOLERANCE:
+        face, lead_in = self._bend - self.depth, self._connector.lead_in
+        if plug is None or not -FACE_TOLERANCE <= plug.height - face <= FACE_TOLERANCE + lead_in:
             self._locate_socket(len(offset))
             plug = self._touch(offset)
         # A plug that starts over the hole never touches the face, which has then just been measured.
-        self._plug, self._face = plug, self._bend - self.depth if plug.has_dropped() else plug.height
+        # Nor need one that lands on a lead-in.
+        face = self._bend - self.depth
+        self._plug, self._face = plug, face if plug.has_dropped() or (lead_in and plug.height > face) else plug.height
         return plug
 
     def capture(self) -> Image:
@@ -118,7 +122,7 @@ class RealConnectorScene(RealScene):
 
     def measure_seat(self, plug: Plug) -> Array | None:
         self._check_grip()
-        center = feel_hole(plug, self._connector.clearance)
+        center = feel_hole(plug, self._play)
         if center is None:
             self._unseated = _MOST_UNSEATED
             return None
@@ -158,7 +162,7 @@ class RealConnectorScene(RealScene):
 
     def _seat_by_touch(self, around: Array) -> Seating | None:
         """Touches the face near an offset, searches for the hole and inserts the plug. None if there is no hole."""
-        beside = np.eye(len(around))[0] * (2 * self._connector.capture_range + 0.0005)
+        beside = np.pad(self._connector.beside, (0, len(around) - 2))
         face = math.inf
         # If the first touch is low, it may be in the hole. The second then cannot be.
         for start in (around + beside, around - beside):
@@ -173,7 +177,7 @@ class RealConnectorScene(RealScene):
         plug.face = -self.depth - MOST_SHIFT
         plug.run(plug.pressing(start, 0.0), 1)
         found = search(plug, around, self._connector.capture_range)
-        center = feel_hole(plug, self._connector.clearance) if found else None
+        center = feel_hole(plug, self._play) if found else None
         if plug.reading.overloaded and not plug.reading.twisted:
             raise self.robot.halt(excess_force(plug.pressing(start, 0.0).force_limit))
         return None if center is None else Seating(center, face, self._from_seat()[2])
@@ -231,7 +235,7 @@ class RealConnectorScene(RealScene):
 
     def _new_plug(self, axes: int, lower: float) -> Plug:
         seated = self.seated @ make_pose((0.0, 0.0, lower))
-        return Plug(self.robot, seated, self.depth, self._settings.insertion_force, axes > 2, self._connector.chamfer)
+        return Plug(self.robot, seated, self.depth, self._settings.insertion_force, axes > 2, self._connector.lead_in)
 
     def _touch(self, offset: Array, margin: float = 0.0) -> Plug:
         """Pulls the plug out, and comes down at an offset on a face that may be `margin` (m) higher or lower."""

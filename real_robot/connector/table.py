@@ -4,8 +4,8 @@ from typing import Annotated, Self
 
 from pydantic import model_validator
 
+from twincell.envs.connector.cad.model import CAD_DEPTHS
 from twincell.envs.connector.projection import CROP
-from twincell.envs.connector.spec import DEPTHS
 from twincell.envs.errors import InputError
 from twincell.envs.geometry import Intrinsics
 from twincell.envs.robots.cameras import D435
@@ -40,7 +40,7 @@ grip_force = 100.0
 """
 
     seated: tuple[Position, Position, Position, Angle, Angle, Angle] | None = None
-    depth: Annotated[Number, between(*DEPTHS, "metres")] | None = None
+    depth: Annotated[Number, between(*CAD_DEPTHS, "metres")] | None = None
     crop: tuple[Whole, Whole, Whole] = CROP
     insertion_force: Annotated[Number, between(5, 100, "newtons")] = 15.0
     extraction_force: Annotated[Number, between(5, 100, "newtons")] = 25.0

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from twincell.envs.connector.parts import PANEL
+from twincell.envs.connector import parts
 from twincell.envs.connector.simulation import LIMITS, BulletConnectorScene
 from twincell.envs.geometry import Pose, displacement, make_pose, pointing_down, to_vector
 from twincell.envs.robot import MAIN_CAMERA
@@ -39,10 +39,13 @@ class ConnectorWorld(VirtualWorld):
         self.connector = self.env.connector
         self.scene = scene = BulletConnectorScene(self.env, self.env.cell)
         self.seated = scene.lay_out(self.noise, np.zeros(2), hover=0.02)
-        scene.world.add_body([Box((2.0, 2.0, 0.1), (0.0, 0.0, -0.05))], np.eye(4), friction=0.5)
+        # A plug that goes right through its socket is given room in the table.
+        self._table = round(scene.robot.limits.low[2] - LIMITS.low[2], 6)
+        scene.world.add_body([Box((2.0, 2.0, 0.1), (0.0, 0.0, self._table - 0.05))], np.eye(4), friction=0.5)
         if self.env.base_from_panel is not None:
-            scene.world.add_body([PANEL], scene.variation.base_from_socket, friction=0.5)
-        scene.robot.gripper = self._fingers = SimGripper(scene.world, self.connector.height)
+            scene.world.add_body([parts.panel(self.connector)], scene.variation.base_from_socket, friction=0.5)
+        self._held = 2 * parts.grip(self.connector).half_gap if self.connector.cad else self.connector.height
+        scene.robot.gripper = self._fingers = SimGripper(scene.world, self._held)
         self._as_taught, self._lost = scene.variation, False
         self._obstacles: list[int] = []
         self._waiting: list[Callable[[], object]] = []
@@ -54,8 +57,9 @@ class ConnectorWorld(VirtualWorld):
         crop = (usual := ConnectorTable()).crop_for(self.cameras[MAIN_CAMERA].model.color)
         push = self.connector.insertion_force
         forces: dict[str, Any] = {"insertion_force": push, "extraction_force": max(push, usual.extraction_force)}
-        table = {"seated": seated, "depth": self.connector.depth, "crop": list(crop), **forces}
-        return {"connector": table, **({"limits": {"force": LIMITS.force}} if push > usual.extraction_force else {})}
+        table = {"seated": seated, "depth": round(self.connector.depth, 6), "crop": list(crop), **forces}
+        limits = {"force": LIMITS.force} if push > usual.extraction_force else {}
+        return {"connector": table, "limits": limits, "workspace": {"table": self._table}}
 
     def truth(self) -> dict[str, Any]:
         return {"seated": self.scene.is_seated() and not self._lost}
@@ -65,7 +69,7 @@ class ConnectorWorld(VirtualWorld):
             "grip": self.seated,
             "seat": self.seated,
             "face": self.seated @ make_pose((0.003, 0.0, -self.connector.depth)),
-            "hover": self.seated @ make_pose((0.0, 0.0, -0.04)),
+            "hover": self.seated @ make_pose((0.0, 0.0, -self.connector.depth - 0.032)),
             "table": pointing_down((0.15, -0.5, self.scene.variation.tool_from_plug[2, 3])),
         }
 
@@ -83,7 +87,7 @@ class ConnectorWorld(VirtualWorld):
         }
 
     def _supply(self) -> None:
-        self._fingers.part, self._lost = self.connector.height, False
+        self._fingers.part, self._lost = self._held, False
         self._change()
 
     def lose_part(self) -> None:

@@ -1,0 +1,1 @@
+"""Connectors from users' CAD files. See `docs/own-parts.md`."""
