@@ -10,7 +10,6 @@ from gymnasium import spaces
 from twincell.envs import checks
 from twincell.envs.connector.generator import RANDOM, random_connector, random_settings
 from twincell.envs.connector.panel import panel_pose
-from twincell.envs.connector.parts import socket_height
 from twincell.envs.connector.plug import offset_pose
 from twincell.envs.connector.scene import ConnectorScene
 from twincell.envs.connector.spec import LARGEST, parse_connector
@@ -87,7 +86,7 @@ class ConnectorSearchEnv(TaskEnv[ConnectorScene]):
         self.image_size = size = checks.whole_number("image_size", image_size, 16, 1024)
         self.is_random, self._fixed, self.yaw, self.physics = fixed is not None, fixed or {}, yaw, physics
         self.connector = parse_connector(connector if fixed is None else {"width": LARGEST, "height": LARGEST, **fixed})
-        self.base_from_panel = panel_pose(socket_pose, socket_height(self.connector))
+        self.base_from_panel = panel_pose(socket_pose, self.connector.socket_height)
         self.full_step = self._with_yaw(np.full(2, STEP), TURN)
         self.action_space = spaces.Box(-1.0, 1.0, self.full_step.shape, np.float32)
         self.observation_space = spaces.Dict(

@@ -30,14 +30,9 @@ def flange_from_tool(connector: Connector) -> Pose:
     return make_pose((0.0, 0.0, FINGERTIP_DISTANCE + grip(connector).distance))
 
 
-def socket_height(connector: Connector) -> float:
-    """From what the socket stands on to its face (m)."""
-    return connector.cad.socket_height if connector.cad else SOCKET_HEIGHT
-
-
 def panel(connector: Connector) -> Box:
     """What is behind a socket off the table, in the socket's frame."""
-    return Box((0.16, 0.16, 0.01), (0.0, 0.0, socket_height(connector) + 0.005))
+    return Box((0.16, 0.16, 0.01), (0.0, 0.0, connector.socket_height + 0.005))
 
 
 def plug_box(connector: Connector) -> Box:

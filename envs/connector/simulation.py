@@ -37,7 +37,7 @@ def open_scene(env: ConnectorSearchEnv, cell: SimulatedCell) -> "SimConnectorSce
 
 def _limits_for(connector: Connector) -> Limits:
     """`LIMITS`, with a floor that lets the push reach the seat on the softest arm."""
-    floor = parts.socket_height(connector) - connector.depth - connector.insertion_force / BEST_PLANT.stiffness - 0.0015
+    floor = connector.socket_height - connector.depth - connector.insertion_force / BEST_PLANT.stiffness - 0.0015
     return replace(LIMITS, low=(*LIMITS.low[:2], min(LIMITS.low[2], round(floor, 6))))
 
 
@@ -53,7 +53,7 @@ class SimConnectorScene:
     def __init__(self, env: ConnectorSearchEnv, cell: SimulatedCell) -> None:
         self._randomize, self._substeps, self._image_size = env.randomize, cell.substeps or 1, env.image_size
         self._panel, self._limits = env.base_from_panel, _limits_for(env.connector)
-        self._height = parts.socket_height(env.connector)
+        self._height = env.connector.socket_height
         if self._panel is not None:
             x, y, z = Variation().on_panel(self._panel, self._height).base_from_socket[:3, 3].round(6).tolist()
             low, high = (x - _ROOM, y - _ROOM, LIMITS.low[2]), (x + _ROOM, y + _ROOM, z + _ROOM)

@@ -13,6 +13,7 @@ from twincell.envs import checks
 from twincell.envs.connector import outlines
 from twincell.envs.connector.cad.model import Cad
 from twincell.envs.connector.catalogue import OUTLINES
+from twincell.envs.connector.panel import SOCKET_HEIGHT
 from twincell.envs.connector.section import CLEARANCES, SHARP_CLEARANCE, WIDEST_CHAMFER
 from twincell.envs.errors import InputError
 from twincell.envs.geometry import Array
@@ -142,6 +143,11 @@ class Connector:
     def lead_in(self) -> float:
         """How far past the face a plug that is not lined up can land: on the chamfer, or on a CAD part's ledge."""
         return self.cad.lead_in if self.cad else self.chamfer
+
+    @property
+    def socket_height(self) -> float:
+        """From what the socket stands on to its face."""
+        return self.cad.socket_height if self.cad else SOCKET_HEIGHT
 
     @property
     def insertion_force(self) -> float:
