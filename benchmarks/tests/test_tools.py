@@ -62,15 +62,15 @@ def test_the_virtual_cell_sees_a_stray_can_and_keeps_the_tool_in_the_workspace()
 
 
 @pytest.mark.parametrize(
-    ("env", "mishaps", "failures"),
+    ("env", "seed", "mishaps", "failures"),
     [
-        ("ToolSweep-v0", ["aside"], ["can_left"]),
-        ("ToolHammer-v0", [None, "handle_blow", None], ["", "handle_strike", ""]),
+        ("ToolSweep-v0", 1, ["aside"], ["can_left"]),
+        # This handle drives the peg all the way in, so the camera alone would see a success.
+        ("ToolHammer-v0", 2, ["handle_blow", None, None], ["handle_strike", "", ""]),
     ],
 )
-def test_the_simulation_and_the_virtual_cell_agree(env, mishaps, failures):
-    trials = list(
-        parity.on_cell(VirtualCellOptions(env=env, seed=1, lock_step=True), mishaps, np.random.default_rng(0))
-    )
+def test_the_simulation_and_the_virtual_cell_agree(env, seed, mishaps, failures):
+    options = VirtualCellOptions(env=env, seed=seed, lock_step=True)
+    trials = list(parity.on_cell(options, mishaps, np.random.default_rng(0)))
     for key in ("simulated_failure", "cell_failure", "true_failure"):
         assert [trial[key] for trial in trials] == failures

@@ -49,10 +49,10 @@ class DepthBias(NamedTuple):
         """What is left of it once a cell has fitted its camera's depth."""
         return self._replace(scale=_UNFITTED * self.scale, bow=_UNFITTED * self.bow)
 
-    def applied(self, depth: Singles, lens: Intrinsics) -> Singles:
+    def applied(self, depth: Singles, intrinsics: Intrinsics) -> Singles:
         """A true depth image (m, 0 where missing) as this camera reads it."""
-        x = (lens.rays(np.arange(lens.width), 0)[:, 0] - self.x).astype(np.float32)
-        y = (lens.rays(0, np.arange(lens.height))[:, 1] - self.y).astype(np.float32)
+        x = (intrinsics.rays(np.arange(intrinsics.width), 0)[:, 0] - self.x).astype(np.float32)
+        y = (intrinsics.rays(0, np.arange(intrinsics.height))[:, 1] - self.y).astype(np.float32)
         biased: Singles = depth * (1 + self.scale + depth * np.add.outer(self.bow * y * y, self.bow * x * x))
         return biased
 
