@@ -15,6 +15,7 @@ from twincell.benchmarks.speed import peers
 from twincell.envs.connector.outlines import ellipse, rectangle
 from twincell.envs.connector.spec import CATALOGUE
 from twincell.envs.connector.view import ConnectorView
+from twincell.envs.tests.assemblies import MATING, MISFITS, save
 
 TINY = {"images": 20, "assemblies": 2, "image_steps": 3, "series_steps": 3, "episodes": 1, "updates": 2, "batch": 8}
 
@@ -108,3 +109,13 @@ def test_the_nearest_outline_is_found_however_it_is_turned():
     others = [ellipse(0.01, 0.01), rectangle(0.0049, 0.012), affinity.scale(key, -1, 1, origin=(0, 0))]
     found = nearest({"key": key, "block": rectangle(0.012, 0.0045), "square": rectangle(0.01, 0.01)}, others)
     assert found == pytest.approx({"key": 0, "block": 0.0002, "square": 0.005 * (2**0.5 - 1)}, abs=1e-5)
+
+
+def test_the_cad_suite_tries_each_pair_and_names_those_that_are_refused(run_suite, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    for name, parts in {"good": MATING["hexagon"][0](), "bad": MISFITS["on all sides"]()}.items():
+        (folder := tmp_path / "pairs" / name).mkdir(parents=True)
+        save(parts, folder)
+    pairs = run_suite("cad", folder=tmp_path / "pairs", episodes=1)[0]["pairs"]
+    assert pairs["good"]["Spiral"]["successes"] == pairs["good"]["Shipped, wide"]["episodes"] == 1
+    assert "on all sides" in pairs["bad"]["refused"]

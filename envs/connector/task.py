@@ -28,6 +28,7 @@ register_task(
             "quick": "twincell.benchmarks.connector.quick:Quick",
             "connector": "twincell.benchmarks.connector.suite:Connector",
             "any-connector": "twincell.benchmarks.connector.shapes:AnyConnector",
+            "cad": "twincell.benchmarks.connector.cad:CadPairs",
             "connector-cell": "twincell.benchmarks.connector.cell:ConnectorCell",
             "transfer": "twincell.benchmarks.connector.transfer.suite:Transfer",
             "adaptation": "twincell.benchmarks.connector.transfer.suite:Adaptation",

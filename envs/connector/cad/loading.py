@@ -15,7 +15,7 @@ from twincell.envs.connector.cad import cache, drawing
 from twincell.envs.connector.cad.assembly import Assembly, Misfit, assembled
 from twincell.envs.connector.cad.model import Cad
 from twincell.envs.connector.cad.sections import Contact, check_depth, find_contact
-from twincell.envs.connector.cad.settings import CadSettings
+from twincell.envs.connector.cad.settings import STEP_SUFFIXES, SUFFIXES, CadSettings
 from twincell.envs.connector.cad.silhouette import LEVEL_STEP, clipped, grown
 from twincell.envs.connector.section import HELD_LENGTH, PLUG_LENGTH, Grip
 from twincell.envs.errors import InputError
@@ -24,11 +24,9 @@ from twincell.envs.geometry import Array, Pose, Vector, invert, make_pose, moved
 from twincell.envs.objects.formats import PLAIN
 from twincell.envs.objects.reading import Surface, read_surface
 from twincell.envs.objects.solid import MOST_BYTES
-from twincell.envs.objects.spec import SUFFIXES, UNITS
+from twincell.envs.objects.spec import UNITS
 from twincell.envs.robots.grippers import GRIPPERS
 
-_STEP = (".step", ".stp")
-_SUFFIXES = SUFFIXES + _STEP
 _SIZES = 0.002, 0.3  # m: the range of a part's longest side
 _LEAST_HELD, _FINGER = 0.002, 0.008  # m: of the plug between the pads; and the fingers' thickness and half width
 
@@ -52,7 +50,7 @@ def load(settings: CadSettings, outline: Polygon | None) -> Cad:
         InputError: A file is unreadable, or the parts do not mate. Then it names a picture of why.
     """
     paths = [path for path in (settings.plug, settings.socket) if path]
-    return _loaded(settings, outline, *(read_file(path.expanduser(), "CAD", _SUFFIXES, MOST_BYTES) for path in paths))
+    return _loaded(settings, outline, *(read_file(path.expanduser(), "CAD", SUFFIXES, MOST_BYTES) for path in paths))
 
 
 # Training and evaluation make many envs of the same files.
@@ -67,7 +65,7 @@ def _loaded(settings: CadSettings, outline: Polygon | None, *contents: bytes) ->
     digests = tuple(digest_of([part.triangles.tobytes(), part.surface.colors.tobytes()]) for part in (plug, socket))
     key = digest_of(text.encode() for text in (*digests, settings.model_dump_json(exclude={"plug", "socket"})))
     if (cad := cache.read(key)) is None:
-        unit = UNITS["mm"] if settings.socket.suffix.lower() in _STEP else socket.scale
+        unit = UNITS["mm"] if settings.socket.suffix.lower() in STEP_SUFFIXES else socket.scale
         socket = socket._replace(pose=socket.pose @ make_pose(-unit * np.array(settings.opening or (0.0, 0.0, 0.0))))
         try:
             cache.write(key, cad := _analysed(plug, socket, settings, digests))
@@ -75,6 +73,8 @@ def _loaded(settings: CadSettings, outline: Polygon | None, *contents: bytes) ->
             path = cache.folder() / f"refused-{key}.png"
             write_file(path, drawing.picture(misfit, invert(socket.pose)), overwrite=True)
             raise InputError(f"{named} cannot be used: {misfit}. See {path}") from None
+        except shapely.errors.GEOSException:
+            raise InputError(f"{named} have faces too tangled to outline; repair or remesh them") from None
     width, height, clearance, drawn, chamfer, depth = (
         f"{1000 * length:.2f}" for length in (*cad.size, cad.clearance, cad.drawn_clearance, cad.chamfer, cad.depth)
     )
@@ -111,7 +111,7 @@ def _read(path: Path, content: bytes, units: str | None, axis: Vector) -> _Part:
     surface = read_surface(path.expanduser(), content)
     size = float(np.ptp(surface.triangles, axis=(0, 1)).max())
     # No part is both a metre long and a millimetre short.
-    units = "m" if path.suffix.lower() in _STEP else units or ("m" if size < 1 else "mm")
+    units = "m" if path.suffix.lower() in STEP_SUFFIXES else units or ("m" if size < 1 else "mm")
     if not _SIZES[0] <= size * UNITS[units] <= _SIZES[1]:
         raise InputError(
             f"{path}, with units={units}, is {size * UNITS[units] * 1000:.4g} mm long, and a part must be from "

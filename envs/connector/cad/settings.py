@@ -10,6 +10,10 @@ from twincell.envs.connector.cad.model import CAD_DEPTHS
 from twincell.envs.connector.section import CLEARANCES, WIDEST_CHAMFER
 from twincell.envs.errors import InputError
 from twincell.envs.geometry import Vector
+from twincell.envs.objects import spec
+
+STEP_SUFFIXES = (".step", ".stp")
+SUFFIXES = spec.SUFFIXES + STEP_SUFFIXES
 
 _AXES = {
     sign + name: tuple((-1.0 if sign == "-" else 1.0) * (name == each) for each in "xyz")
