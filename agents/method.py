@@ -1,6 +1,6 @@
 """What a training method is: a recipe of bounded settings, and the function that follows it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -37,9 +37,12 @@ class Method(NamedTuple):
         recipe: The usual settings.
         on_a_robot: The changes to them that suit a real cell.
         check: Takes the env, and raises an `InputError` if the method cannot learn on it.
+        substitute: For the default method. From the env and the names of the settings that are changed, it may name
+            another method to start a new run with.
     """
 
     train: Callable[[Run, Env, Any, int, int | None], None]
     recipe: Settings = Settings()
     on_a_robot: Mapping[str, Any] = {}
     check: Callable[[Env], object] = lambda env: None
+    substitute: Callable[[Env, Collection[str]], str | None] = lambda env, settings: None

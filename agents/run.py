@@ -126,6 +126,11 @@ def read_config(folder: Path) -> dict[str, Any]:
     return _read(folder)[0]
 
 
+def recorded_config(folder: Path) -> dict[str, Any]:
+    """`read_config`, or nothing if the folder holds no run."""
+    return read_config(folder) if (folder / _CONFIG_FILE).is_file() else {}
+
+
 def trained_on(folder: Path) -> dict[str, Any]:
     """What the run in a folder trains for, as its policy's file records it.
 
@@ -147,7 +152,7 @@ def recorded_settings(folder: Path, kind: Mapping[str, Any], assumed: Mapping[st
 
     A run resumes with these, though a later release's recipe has others.
     """
-    found = read_config(folder) if (folder / _CONFIG_FILE).is_file() else {}
+    found = recorded_config(folder)
     if any(found.get(key) != value for key, value in kind.items()):
         return {}
     return {name: found.get(name, value) for name, value in assumed.items() if name not in _SOURCES}

@@ -11,7 +11,7 @@ from twincell.agents import inputs
 from twincell.agents.environments import Env, make_env
 from twincell.agents.method import Method
 from twincell.agents.parallel import worker_count
-from twincell.agents.run import open_run, recorded_settings
+from twincell.agents.run import open_run, recorded_config, recorded_settings
 from twincell.encoders.device import choose_device
 from twincell.envs import checks
 from twincell.envs.errors import InputError
@@ -59,6 +59,8 @@ def train(
     cell = keywords.pop("cell", cell)
     with make_env(env_id, {**keywords, "cell": cell}) as env:
         method, chosen = find_method(env, method, labels is not None)
+        if (other := chosen.substitute(env, settings)) and recorded_config(Path(out)).get("method") != method:
+            method, chosen = find_method(env, other)
         settings |= {} if labels is None else {"labels": labels}
         kind = {"env": find_task(env_id).id, "method": method, "seed": seed, "on_a_robot": bool(cell)}
         usual = {**dict(chosen.recipe), **(chosen.on_a_robot if cell else {})}

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -22,24 +23,29 @@ def to_planes(images: Tensor) -> Tensor:
     return planes if planes.shape[2:] == (SIZE, SIZE) else functional.adaptive_avg_pool2d(planes, SIZE)
 
 
-def _to_outlines(images: Tensor) -> Tensor:
-    """Takes a batch of colour images to their outlines, 3 × `SIZE` × `SIZE`."""
+def to_size(images: Tensor) -> np.ndarray:
+    """Takes a batch of colour images to bytes, `SIZE` × `SIZE` × 3."""
     if images.dtype != torch.uint8 or images.shape[1:3] != (SIZE, SIZE):
         images = (255 * to_planes(images)).clamp(0, 255).round().byte().permute(0, 2, 3, 1)
-    return torch.from_numpy(outlines(images.contiguous().cpu().numpy())).permute(0, 3, 1, 2)
+    return images.contiguous().cpu().numpy()
 
 
-class _Convolution(nn.Module):
+def to_outlines(images: Tensor, relative: bool = False) -> Tensor:
+    """Takes a batch of colour images to their `outlines`, 3 × `SIZE` × `SIZE`."""
+    return torch.from_numpy(outlines(to_size(images), relative)).permute(0, 3, 1, 2)
+
+
+class Convolution(nn.Module):
     """A 3×3 convolution whose weights are kept as a matrix, which is the form that the Muon optimiser takes."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, inputs: int, outputs: int, stride: int = 1, gain: float = 1.0) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.randn(width, 9 * width) / math.sqrt(9 * width))
-        self.bias = nn.Parameter(torch.zeros(width))
+        self.weight = nn.Parameter(gain * torch.randn(outputs, 9 * inputs) / math.sqrt(9 * inputs))
+        self.bias, self._stride = nn.Parameter(torch.zeros(outputs)), stride
 
     def forward(self, maps: Tensor) -> Tensor:
         kernel = self.weight.view(len(self.bias), 3, 3, -1).permute(0, 3, 1, 2)
-        return functional.conv2d(maps, kernel, self.bias, padding=1)
+        return functional.conv2d(maps, kernel, self.bias, self._stride, padding=1)
 
 
 class ImageEncoder(nn.Module):
@@ -60,7 +66,7 @@ class ImageEncoder(nn.Module):
         super().__init__()
         self.latents, self.rigid, self.width = latents, rigid, width
         self.patches = nn.Conv2d(3 if rigid else channels, width, 4, stride=4)
-        self.convolutions = nn.ModuleList(_Convolution(width) for _ in range(4))
+        self.convolutions = nn.ModuleList(Convolution(width, width) for _ in range(4))
         self.dense = nn.Linear((2 if rigid else 3) * width, 4 * width)
         total = latents + (VIEW_LATENTS if rigid else 0)
         self.output = nn.Linear(4 * width, 2 * total)
@@ -84,7 +90,7 @@ class ImageEncoder(nn.Module):
         return (planes.to(self.mean.device) - self.mean) / self.spread
 
     def forward(self, images: Tensor) -> Tensor:
-        maps = self.patches(_to_outlines(images).to(self.mean.device) if self.rigid else self.scaled(to_planes(images)))
+        maps = self.patches(to_outlines(images).to(self.mean.device) if self.rigid else self.scaled(to_planes(images)))
         for convolution in self.convolutions:
             maps = convolution(maps.relu_())
         maps = maps.flatten(2)

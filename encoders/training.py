@@ -1,4 +1,4 @@
-"""Trains either VAE."""
+"""Trains the VAEs."""
 
 from collections.abc import Callable, Iterator
 
@@ -8,6 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from twincell.encoders.image import ImageEncoder
+from twincell.encoders.muon import Muon
+from twincell.encoders.offset import OffsetEncoder
 from twincell.encoders.vae import VAE
 
 Metrics = dict[str, float]
@@ -18,10 +20,46 @@ _LABEL_WEIGHT = 1500.0  # nats per unit of error: enough that the labels win ove
 
 def make_optimizers(network: nn.Module, rate: float) -> list[torch.optim.Optimizer]:
     """Adam at `rate`, and for an image encoder's hidden layers Muon, which needs about half as many steps."""
-    hidden = [each for part in network.modules() if isinstance(part, ImageEncoder) for each in part.hidden_matrices()]
+    encoders = (part for part in network.modules() if isinstance(part, ImageEncoder | OffsetEncoder))
+    hidden = [each for encoder in encoders for each in encoder.hidden_matrices()]
     others = [weight for weight in network.parameters() if not any(weight is matrix for matrix in hidden)]
     adam = torch.optim.Adam(others, rate, betas=(0.9, 0.99), fused=True)
-    return [adam, torch.optim.Muon(hidden, 6.5 * rate, weight_decay=0.02, momentum=0.9)] if hidden else [adam]
+    return [adam, Muon(hidden, 6.5 * rate, weight_decay=0.02)] if hidden else [adam]
+
+
+class Descent:
+    """Gradient steps on a network, at a `rate` that rises for 50 and falls to nothing over the last two thirds."""
+
+    def __init__(self, network: nn.Module, steps: int, rate: float) -> None:
+        self._network, self._steps = network.train().requires_grad_(True), steps
+        self.optimizers = make_optimizers(network, rate)
+
+    def run(
+        self, measure: Callable[[int], tuple[dict[str, Tensor], Metrics]], done: int = 0, seed: int | None = None
+    ) -> Iterator[Metrics]:
+        """Yields the mean losses and metrics every `REPORT_EVERY` steps, and leaves the network frozen.
+
+        Args:
+            measure: From a step's number, counted from 1, gives a batch's losses, which are summed, and other metrics.
+            done: The steps already taken, as of a report.
+            seed: Restarts torch's random stream after each report, so that a resumed descent draws the same batches.
+        """
+        recent: list[Metrics] = []
+        for step in range(done + 1, self._steps + 1):
+            if seed is not None and not recent:
+                torch.manual_seed(seed * 1_000_003 + step)
+            losses, metrics = measure(step)
+            self._network.zero_grad()
+            torch.autograd.backward(list(losses.values()))
+            for optimizer in self.optimizers:
+                share = min(1, step / 50, 1.5 * (1 - (step - 1) / self._steps))
+                optimizer.param_groups[0]["lr"] = share * optimizer.defaults["lr"]
+                optimizer.step()
+            recent.append({name: loss.item() for name, loss in losses.items()} | metrics)
+            if step % REPORT_EVERY == 0 or step == self._steps:
+                yield {"step": step, **{name: float(np.mean([row[name] for row in recent])) for name in recent[0]}}
+                recent.clear()
+        self._network.eval().requires_grad_(False)
 
 
 def measure_losses(vae: VAE, inputs: Tensor, labels: Tensor | None, decoded: int) -> tuple[dict[str, Tensor], Tensor]:
@@ -62,29 +100,13 @@ def fit(
     """
     data = torch.from_numpy(samples)
     vae.calibrate(data[torch.randint(len(data), (256,), device="cpu")])
-    vae.train().requires_grad_(True)
 
-    optimizers = make_optimizers(vae, 3e-3)
-    schedules = [
-        torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min(1, (step + 1) / 50, 1.5 * (1 - step / steps)))
-        for optimizer in optimizers
-    ]
-
-    recent: list[list[float]] = []
-    for step in range(1, steps + 1):
+    def measure(step: int) -> tuple[dict[str, Tensor], Metrics]:
         chosen = torch.randint(len(data), (batch,), device="cpu")
         inputs, wanted = data[chosen], None if labels is None else torch.from_numpy(labels)[chosen]
         if mirror and wanted is not None and step % 2:
             inputs, wanted = mirror(inputs, wanted)
         losses, latents = measure_losses(vae, inputs, wanted, decoded)
-        vae.zero_grad()
-        torch.autograd.backward(list(losses.values()))
-        for optimizer, schedule in zip(optimizers, schedules, strict=True):
-            optimizer.step()
-            schedule.step()
+        return losses, {"latent_std": latents.std(0).mean().item()}
 
-        recent.append([*(loss.item() for loss in losses.values()), latents.std(0).mean().item()])
-        if step % REPORT_EVERY == 0 or step == steps:
-            yield {"step": step, **dict(zip([*losses, "latent_std"], np.mean(recent, 0).tolist(), strict=True))}
-            recent.clear()
-    vae.eval().requires_grad_(False)
+    yield from Descent(vae, steps, 3e-3).run(measure)

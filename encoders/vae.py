@@ -27,9 +27,8 @@ class VAE(nn.Module):
     settings: dict[str, Any]
     encoder: nn.Module
 
-    @abstractmethod
     def calibrate(self, samples: Tensor) -> None:
-        """Takes the scale of its inputs from training samples."""
+        """Takes the scale of its inputs from training samples, if it needs one."""
 
     @abstractmethod
     def reconstruction_loss(self, latents: Tensor, samples: Tensor) -> Tensor:

@@ -3,16 +3,20 @@
 Each takes a `source`: a run folder, or None for the shipped weights. The single encoders also take a VAE's file.
 """
 
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from twincell.encoders import storage
 from twincell.encoders.features import BOUND, AssemblyEncoder
 from twincell.encoders.image import SIZE, ImageVAE
+from twincell.encoders.offset import OffsetVAE
 from twincell.encoders.series import SeriesVAE, contact_series
 from twincell.encoders.single import SingleImage, SingleSeries
+from twincell.encoders.threads import one_thread
 from twincell.encoders.vae import Source
 from twincell.envs.errors import InputError
 from twincell.envs.registration import resolve, task_of
@@ -33,37 +37,61 @@ def find_image(space: gym.Space[Any], key: str | None) -> tuple[str | None, int]
     return key, shape[2] if shape[2:] else 1
 
 
-def _image_vae(env: gym.Env[Any, Any], source: Source | None) -> ImageVAE:
+def _image_vae(env: gym.Env[Any, Any], source: Source | None) -> ImageVAE | OffsetVAE:
     if source is None and (own := task_of(env).image_vae):
-        vae: ImageVAE = resolve(own)(env)
+        vae: ImageVAE | OffsetVAE = resolve(own)(env)
         return vae
-    return ImageVAE.load(source)
+    return OffsetVAE.load(source) if _holds_offset_vae(source) else ImageVAE.load(source)
+
+
+def _series_vae(source: Source | None) -> SeriesVAE:
+    # A run with an offset VAE reads touch in its filter, and has no encoder of its own for that.
+    return SeriesVAE.load(None if _holds_offset_vae(source) else source)
+
+
+def _holds_offset_vae(source: Source | None) -> bool:
+    if source is None or Path(source).is_dir():
+        return source is not None and OffsetVAE.file_in(Path(source)).exists()
+    return Path(source).is_file() and storage.read_header(Path(source))["kind"] == f"{OffsetVAE.kind} encoder"
 
 
 class _Features(gym.ObservationWrapper[np.ndarray, Any, Any]):
-    def __init__(self, env: gym.Env[Any, Any], image: ImageVAE | None, series: SeriesVAE | None, key: str | None):
+    def __init__(
+        self, env: gym.Env[Any, Any], image: ImageVAE | OffsetVAE | None, series: SeriesVAE | None, key: str | None
+    ) -> None:
         super().__init__(env)
         space = env.observation_space
         self._keys: dict[str, str | None] = {}
         if image:
             self._keys["image"], channels = find_image(space, key)
-            if channels != image.settings["channels"]:
+            if channels != (own := image.settings.get("channels", 3)):
                 raise InputError(
-                    f"this VAE takes images of {image.settings['channels']} channels and the env's have {channels}; "
+                    f"this VAE takes images of {own} channels and the env's have {channels}; "
                     "train one for the env with train_image_vae"
                 )
         if series:
             if not (isinstance(space, spaces.Dict) and {"wrench", "velocity"} <= set(space.spaces)):
                 raise InputError(f"the time-series encoder needs wrench and velocity histories, which {space} lacks")
             self._keys |= {"wrench": "wrench", "velocity": "velocity"}
+        self._offset, self._axes = None, 0
+        if isinstance(image, OffsetVAE):
+            if not hasattr(type(env.unwrapped), "projection"):
+                raise InputError(
+                    "an offset VAE needs an env with a `projection`; train one for this with train_image_vae"
+                )
+            self._offset, self._axes, image = image.encoder, spaces.flatdim(env.unwrapped.action_space), None
         self.encoder = AssemblyEncoder(image.encoder if image else None, series.encoder if series else None)
-        self.observation_space = self.encoder.space()
+        self.observation_space = spaces.Box(-BOUND, BOUND, (self._axes + self.encoder.size,), np.float32)
         self._image = SingleImage(image.encoder) if image and image.encoder.rigid else None
         self._series = SingleSeries(series.encoder) if series else None
 
     def observation(self, observation: Any) -> np.ndarray:
         raw = {name: observation[key] if key else observation for name, key in self._keys.items()}
         parts = []
+        if self._offset:
+            with one_thread():
+                latents = self._offset.locate(raw["image"][None], self.get_wrapper_attr("projection")[None])[0]
+            parts.append(latents[0, : self._axes])
         if image := self.encoder.image:
             if not (self._image and raw["image"].shape == (SIZE, SIZE, 3) and raw["image"].dtype == np.uint8):
                 return self.encoder.encode(raw)
@@ -87,7 +115,7 @@ class SeriesFeatures(_Features, gym.utils.RecordConstructorArgs):
 
     def __init__(self, env: gym.Env[Any, Any], source: Source | None = None) -> None:
         gym.utils.RecordConstructorArgs.__init__(self, source=source)
-        super().__init__(env, None, SeriesVAE.load(source), None)
+        super().__init__(env, None, _series_vae(source), None)
 
 
 class AssemblyFeatures(_Features, gym.utils.RecordConstructorArgs):
@@ -95,4 +123,4 @@ class AssemblyFeatures(_Features, gym.utils.RecordConstructorArgs):
 
     def __init__(self, env: gym.Env[Any, Any], source: Source | None = None) -> None:
         gym.utils.RecordConstructorArgs.__init__(self, source=source)
-        super().__init__(env, _image_vae(env, source), SeriesVAE.load(source), None)
+        super().__init__(env, _image_vae(env, source), _series_vae(source), None)

@@ -153,10 +153,10 @@ def pointing_down(position: ArrayLike, yaw: float = 0.0) -> Pose:
 def look_at(eye: ArrayLike, target: ArrayLike, up: ArrayLike = (0.0, 0.0, 1.0)) -> Pose:
     """The pose of a camera at `eye` that faces `target`, with `up` towards the top of its image."""
     forward = np.asarray(target, float) - np.asarray(eye, float)
-    right = np.cross(forward, np.asarray(up, float))
-    if not right.any():
+    right = cross(tuple(forward), tuple(np.asarray(up, float)))
+    if not any(right):
         raise ValueError(f"`up` must lie across the line of sight {forward.tolist()}, not be {up!r}")
-    axes = np.column_stack([right, np.cross(forward, right), forward])
+    axes = np.array([right, cross(tuple(forward), right), forward]).T
     result = make_pose(eye)
     result[:3, :3] = axes / np.linalg.norm(axes, axis=0)
     return result

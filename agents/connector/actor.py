@@ -1,4 +1,4 @@
-"""The learned connector policy, whichever method trained it."""
+"""The paper's policy, which has no memory: its encoders and SAC's actor."""
 
 import math
 from collections.abc import Iterator
@@ -11,24 +11,20 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from twincell.agents.policy import Keywords, Policy, State
+from twincell.agents.connector.policy import ConnectorPolicy
+from twincell.agents.policy import Keywords, State
 from twincell.agents.run import POLICY_FILE, Run, trained_on
-from twincell.agents.shipped import shipped_file
 from twincell.encoders import storage
 from twincell.encoders.features import AssemblyEncoder
-from twincell.encoders.image import LEAST_SIZE, WIDTH, ImageEncoder
+from twincell.encoders.image import WIDTH, ImageEncoder
 from twincell.encoders.series import SeriesEncoder
 from twincell.encoders.threads import one_thread
-from twincell.envs.connector.generator import random_settings
-from twincell.envs.connector.spec import parse_connector
 from twincell.envs.connector.task import CONNECTOR_SEARCH
-from twincell.envs.errors import InputError
 from twincell.envs.task import Observation
 
 _KIND = f"{CONNECTOR_SEARCH} policy"
 _CIRCLE_STEPS = 6
 _CIRCLE_RADIUS = 0.28  # latent units: 0.7 mm
-_SAME_PLUG = 5e-5  # m between two outlines: half of the least clearance
 
 
 def make_encoder(image_latents: int, series_latents: int, image_width: int = WIDTH) -> AssemblyEncoder:
@@ -99,36 +95,17 @@ class Actor(nn.Module):
         return actor.eval()
 
 
-class LearnedPolicy(Policy):
+class LearnedPolicy(ConnectorPolicy):
     """Runs an `Actor`."""
-
-    least_image_size = LEAST_SIZE
 
     def __init__(self, env: gym.Env[Any, Any], actor: Actor) -> None:
         super().__init__(env.unwrapped)
         self.actor = actor
 
-    @classmethod
-    def load(cls, env: gym.Env[Any, Any], path: Path) -> Self:
-        """Reads the file that `Actor.save` wrote. In an env with yaw, the shipped file stands for its twin with yaw."""
-        yaw = env.get_wrapper_attr("yaw")
-        if yaw and path == shipped_file(CONNECTOR_SEARCH):
-            path = shipped_file(f"{CONNECTOR_SEARCH}-yaw")
-        actor = Actor.load(path)
-        if (actor.mean.out_features == 3) != yaw:
-            trained, remedy = ("without", "leave out") if yaw else ("with", "add")
-            raise InputError(f"{path} was trained {trained} a yaw action; {remedy} --yaw, or yaw=True in Python")
-        policy = cls(env, actor)
-        policy.file = path
-        return policy
-
     def mismatches(self, trained: Keywords, now: Keywords) -> Iterator[tuple[str, str]]:
-        own, wanted = trained.get("connector", "power"), now.get("connector", "power")
-        if not _covers(own, wanted):
-            yield (
-                f"for the connector {_name(own)}, not {_name(wanted)}",
-                "give the --connector that it was trained with, use the shipped policy, or train one for this plug",
-            )
+        yield from super().mismatches(trained, now)
+        if now.get("randomize") == "wide" != trained.get("randomize"):
+            yield "with the camera in its usual place", 'leave out randomize="wide", or use the shipped policy'
 
     def _act(
         self, batch: Observation, state: State, starts: np.ndarray, deterministic: bool
@@ -137,17 +114,3 @@ class LearnedPolicy(Policy):
         with torch.inference_mode(), one_thread():
             actions = self.actor({key: torch.from_numpy(value) for key, value in batch.items()}, deterministic, steps)
         return actions.numpy(), None if self.actor.circle_every is None else (steps + 1,)
-
-
-def _covers(trained: Any, wanted: Any) -> bool:
-    """Whether a policy for one `connector` keyword knows the other's plug. Clearance and depth do not matter."""
-    if random_settings(trained) is not None or random_settings(wanted) is not None:
-        return random_settings(trained) is not None
-    return bool(parse_connector(trained).plug.hausdorff_distance(parse_connector(wanted).plug) < _SAME_PLUG)
-
-
-def _name(keyword: Any) -> str:
-    if random_settings(keyword) is not None:
-        return "random"
-    connector = parse_connector(keyword)
-    return f"{connector.shape} ({1000 * connector.width:.3g} × {1000 * connector.height:.3g} mm)"

@@ -52,15 +52,20 @@ def image_visit(env: Env, visit: int, *, seed: int, images: int) -> Arrays:
 def posed_visit(env: Env, visit: int, *, seed: int, images: int) -> Arrays:
     """`image_visit` for random connectors, which need ten times the images, and so get them without physics.
 
-    A visit is to one connector, and each image has a scene of its own. Half are near the hole, where errors count.
+    A visit is to one connector, and each image has a scene of its own.
     """
     (connector, rng), axes = posed_connector(visit, seed), len(env.get_wrapper_attr("full_step"))
     view = ConnectorView(connector, env.unwrapped.observation_space["image"].shape[0])  # type: ignore[index]
-    far = rng.uniform(-_MARGIN, _MARGIN, (images, 3)) * (*connector.start_range, YAW_ERROR)
-    near = (rng.random((images, 2)) < 0.5)[:, [0, 0, 1]]
-    offsets = np.where(near, rng.normal(0, _NEAR, (images, 3)), far)[:, :axes]
+    offsets = posed_offsets(rng, connector, images)[:, :axes]
     rendered = [view.pose(rng, offset) for offset in offsets]
     return {"image": np.stack(rendered), "offset": offsets.astype(np.float32), "steps": np.array([images])}
+
+
+def posed_offsets(rng: np.random.Generator, connector: Connector, count: int) -> np.ndarray:
+    """Rows of x, y (m) and yaw (rad) over the search area. Half are near the hole, where errors count."""
+    far = rng.uniform(-_MARGIN, _MARGIN, (count, 3)) * (*connector.start_range, YAW_ERROR)
+    near = (rng.random((count, 2)) < 0.5)[:, [0, 0, 1]]
+    return np.where(near, rng.normal(0, _NEAR, (count, 3)), far)
 
 
 def posed_connector(visit: int, seed: int) -> tuple[Connector, np.random.Generator]:

@@ -1,8 +1,8 @@
 """Adapts a trained policy to one connector in a few episodes.
 
-What a policy gets wrong on a new connector is where it sees the hole. The arm measures the true offset at each step, so
-the image encoder's output is shifted by its mean error. Ten scenes are too few to teach it more: fitting its whole last
-layer to them was worse on new ones. The actor, which goes from an offset and touch to a move, needs no change.
+What a policy gets wrong on a new connector is where it sees the hole, and the arm measures the true offset at each
+step. The policy with memory adapts its whole image encoder: see `wide/adaptation.py`. The paper's has no generated
+pictures to rehearse, without which ten scenes make it worse on new ones, so its output is shifted by its mean error.
 """
 
 import time
@@ -17,7 +17,10 @@ import torch
 from twincell.agents.connector.actor import Actor, LearnedPolicy
 from twincell.agents.connector.collection import offset_labels
 from twincell.agents.connector.episodes import episode_seeds, explore, kept_episode, outcome
+from twincell.agents.connector.loading import load
 from twincell.agents.connector.recipes import SHIPPED
+from twincell.agents.connector.wide.adaptation import adapt
+from twincell.agents.connector.wide.policy import MemoryPolicy, Networks
 from twincell.agents.dataset import Trajectory
 from twincell.agents.run import POLICY_FILE, Row, Run, read_config
 from twincell.agents.shipped import shipped_file
@@ -32,11 +35,18 @@ _NEAR = 0.6  # latent units from the hole, beyond which an image counts for less
 
 
 def fine_tune(run: Run, env: gym.Env[Any, Any], source: str, episodes: int, seed: int) -> None:
-    """Leaves the policy, every episode and `metrics.csv` in the run folder after each episode."""
+    """Leaves the policy, every episode and `metrics.csv` in the run folder."""
     start = run.folder / _START_FILE
     if not start.exists():
         _load_source(env, source).save(start)
-    policy = LearnedPolicy.load(env, start)
+    policy = load(env, start)
+    if isinstance(policy, MemoryPolicy):
+        adapt(run, env, policy.networks, episodes, seed)
+    else:
+        _shift_output(run, env, policy, episodes, seed)
+
+
+def _shift_output(run: Run, env: gym.Env[Any, Any], policy: LearnedPolicy, episodes: int, seed: int) -> None:
     encoder = policy.actor.encoder.image
     assert encoder is not None
     axes = len(env.get_wrapper_attr("full_step"))
@@ -75,13 +85,14 @@ def _explore(env: gym.Env[Any, Any], policy: LearnedPolicy, seed: int) -> Trajec
     return episode
 
 
-def _load_source(env: gym.Env[Any, Any], source: str) -> Actor:
+def _load_source(env: gym.Env[Any, Any], source: str) -> Actor | Networks:
     if source != SHIPPED and not Path(source).is_dir():
         raise InputError(f"fine_tune must be {SHIPPED!r} or a run folder, not {source!r}")
-    if source != SHIPPED and not read_config(Path(source)).get("offset_loss"):
+    if source != SHIPPED and not read_config(Path(source)).get("offset_loss", True):
         raise InputError(f"{source} was trained without offset_loss, which fine-tuning needs; use another run")
     path = shipped_file(CONNECTOR_SEARCH) if source == SHIPPED else Path(source, POLICY_FILE)
-    actor = LearnedPolicy.load(env, path).actor
-    if actor.encoder.image is None:
+    if isinstance(policy := load(env, path), MemoryPolicy):
+        return policy.networks
+    if policy.actor.encoder.image is None:
         raise InputError(f"{source} has no image encoder to fine-tune; use another run")
-    return actor
+    return policy.actor

@@ -66,7 +66,7 @@ def pretrain(
 
 
 def _train_image(run: Run, env: Env, recipe: Recipe, seed: int, workers: int | None, samples: Arrays | None) -> None:
-    posed = env.get_wrapper_attr("is_random") and recipe.offset_loss
+    posed = env.get_wrapper_attr("is_random") and recipe.offset_loss and env.get_wrapper_attr("randomize") != "wide"
     visit = partial(
         collection.posed_visit if posed else collection.image_visit, seed=seed, images=recipe.images_per_visit
     )

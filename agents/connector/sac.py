@@ -46,22 +46,9 @@ class Learner:
         torch.manual_seed(seed)
         encoder = encoder or trainable_encoder(recipe.image_latents, recipe.series_latents, recipe.image_channels)
         size = (given + recipe.episodes * _EPISODE_STEPS) * len(self._mirrors)
-        self._sac = SAC(
-            "MlpPolicy",
-            _Spaces(encoder.space(), env.action_space),
-            learning_rate=recipe.learning_rate,
-            buffer_size=size,
-            gamma=recipe.gamma,
-            tau=0.02,
-            ent_coef=recipe.entropy,
-            policy_kwargs={
-                "net_arch": {"pi": [recipe.width] * 3, "qf": [recipe.width] * 4},
-                "optimizer_kwargs": {"fused": True},
-            },
-            seed=seed,
-            device="cpu",
-        )
-        self._sac.set_logger(Logger(None, []))
+        layers = [recipe.width] * 3, [recipe.width] * 4
+        settings = {"learning_rate": recipe.learning_rate, "gamma": recipe.gamma, "ent_coef": recipe.entropy}
+        self._sac = bare_sac(encoder.space(), env.action_space, seed, *layers, size, **settings)
         actor, critic = self._sac.actor, self._sac.critic
         log_std: Any = actor.log_std  # a layer, though SB3 types it as the parameter that gSDE would use
         self.actor = Actor(encoder, actor.latent_pi, actor.mu, log_std)
@@ -116,6 +103,23 @@ class Learner:
     def restore(self, arrays: Arrays) -> None:
         """The inverse of `state`."""
         storage.set_training_state(self._networks, self._optimizers, arrays)
+
+
+def bare_sac(
+    observations: gym.Space[Any],
+    actions: gym.Space[Any],
+    seed: int,
+    actor: list[int],
+    critic: list[int],
+    buffer_size: int,
+    **settings: Any,
+) -> SAC:
+    """SAC with hidden layers of these widths. It has no env to step, so its caller fills its replay buffer."""
+    architecture = {"net_arch": {"pi": actor, "qf": critic}, "optimizer_kwargs": {"fused": True}}
+    settings |= {"buffer_size": buffer_size, "policy_kwargs": architecture}
+    sac = SAC("MlpPolicy", _Spaces(observations, actions), tau=0.02, seed=seed, device="cpu", **settings)
+    sac.set_logger(Logger(None, []))
+    return sac
 
 
 def mirror(history: np.ndarray, signs: np.ndarray) -> np.ndarray:

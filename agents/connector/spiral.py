@@ -23,28 +23,36 @@ class Spiral(Policy):
 
     Args:
         env: The connector task.
-        pitch: The distance between lanes, as a multiple of the gap between plug and hole.
+        pitch: The distance between lanes, as a multiple of the gap between plug and hole, with the chamfer.
         speed: As a share of the largest step.
     """
 
     def __init__(self, env: gym.Env[Any, Any], pitch: float = 1.1, speed: float = 1.0) -> None:
         super().__init__(env)
-        if env.get_wrapper_attr("is_random"):
-            raise InputError("the spiral is planned for one connector's size; name one in place of 'random'")
-        connector = env.get_wrapper_attr("connector")
-        lane = 2 * connector.capture_range * pitch
-        corners = _corners(connector.start_range - lane / 2, lane)
-        legs = np.diff([*corners, *(corners + lane / 2)], axis=0) / STEP
-        steps = [math.ceil(np.abs(leg).max() / speed - 1e-9) for leg in legs]
-        self._actions = np.concatenate([np.tile(leg / n, (n, 1)) for leg, n in zip(legs, steps, strict=True) if n])
-        if env.get_wrapper_attr("yaw"):
-            self._actions = _twisting(np.concatenate([self._actions, -self._actions[::-1]] * _ROUNDS))
+        self._env, self._pitch, self._speed = env.unwrapped, pitch, speed
+        self._actions = self._plan()
+        # A random connector is first the largest that may be drawn.
         self.max_steps = len(self._actions)
+
+    def _plan(self) -> np.ndarray:
+        connector = self._env.get_wrapper_attr("connector")
+        lane = 2 * connector.capture_range * self._pitch
+        corners = _corners(np.maximum(connector.start_range - lane / 2, 1e-6), lane)
+        legs = np.diff([*corners, *(corners + lane / 2)], axis=0) / STEP
+        steps = [math.ceil(np.abs(leg).max() / self._speed - 1e-9) for leg in legs]
+        actions = np.concatenate([np.tile(leg / n, (n, 1)) for leg, n in zip(legs, steps, strict=True) if n])
+        if self._env.get_wrapper_attr("yaw"):
+            return _twisting(np.concatenate([actions, -actions[::-1]] * _ROUNDS))
+        return actions
 
     def _act(
         self, batch: Observation, state: State, starts: np.ndarray, deterministic: bool
     ) -> tuple[np.ndarray, State]:
         steps = np.where(starts, 0, 0 if state is None else state[0])
+        if not steps.all() and self._env.get_wrapper_attr("is_random"):
+            if len(steps) > 1:
+                raise InputError("the spiral is planned for one connector's size; name one in place of 'random'")
+            self._actions = self._plan()
         return self._actions[steps % len(self._actions)], (steps + 1,)
 
 

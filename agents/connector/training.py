@@ -1,6 +1,7 @@
 """Trains a connector policy from nothing, or carries on where a run stopped."""
 
 import time
+from collections.abc import Collection
 from functools import partial
 
 import gymnasium as gym
@@ -20,6 +21,7 @@ from twincell.agents.run import Row, Run, read_config
 from twincell.encoders import storage
 from twincell.encoders.threads import one_thread
 from twincell.envs.errors import InputError
+from twincell.envs.task import SimulatedCell
 
 _VALIDATION_EPISODES, _VALIDATION_FAILURES = 100, 5
 
@@ -80,9 +82,19 @@ def train(run: Run, env: Env, recipe: Recipe, seed: int, workers: int | None) ->
         run.say(f"The policy has not converged in {len(rows)} episodes. To go on, raise the setting `episodes`.")
 
 
+def _in_place_of_default(env: Env, settings: Collection[str]) -> str | None:
+    """The method that suits a wide scene or a cell better than training the paper's policy from nothing."""
+    randomize, is_random, yaw = (env.get_wrapper_attr(name) for name in ("randomize", "is_random", "yaw"))
+    if yaw or not (randomize == "wide" or env.get_wrapper_attr("cell").kind != SimulatedCell.kind):
+        return None
+    return "wide" if is_random else "fine-tune" if set(settings) <= {"episodes", "fine_tune"} else None
+
+
 _method = partial(Method, train, on_a_robot=ON_A_ROBOT)
-DEFAULT, GENERAL, FINE_TUNE = _method(METHODS["default"]), _method(METHODS["general"]), _method(METHODS["fine-tune"])
-AFE, END_TO_END = _method(METHODS["afe"]), _method(METHODS["end-to-end"])
+DEFAULT, FROM_SCRATCH = _method(METHODS["default"], substitute=_in_place_of_default), _method(METHODS["default"])
+GENERAL, AFE, END_TO_END = _method(METHODS["general"]), _method(METHODS["afe"]), _method(METHODS["end-to-end"])
+# A robot has one look, so all of its three minutes go into that.
+FINE_TUNE = _method(METHODS["fine-tune"], on_a_robot={**ON_A_ROBOT, "episodes": 13})
 
 
 def has_converged(env: Env, policy: Policy) -> bool:

@@ -13,6 +13,8 @@ from twincell.agents.evaluation import Episode, play, summarize
 from twincell.agents.run import read_config, read_table
 from twincell.agents.tasks import evaluate
 from twincell.benchmarks.speed.probes import make
+from twincell.benchmarks.report.figures import share
+from twincell.benchmarks.suite import Results
 from twincell.benchmarks.work import RUNS
 from twincell.envs.connector.task import CONNECTOR_SEARCH
 from twincell.envs.task import Observation
@@ -52,6 +54,12 @@ def measure_run(folder: Path, episodes: int) -> dict[str, Any]:
             if "latent_std" in table[-1]
         },
     }
+
+
+def solved(summaries: Sequence[Results]) -> str:
+    """Several evaluations as one: the episodes solved, with their interval, and the mean steps."""
+    successes, counts, steps = ([each[key] for each in summaries] for key in ("successes", "episodes", "mean_steps"))
+    return f"{share(sum(successes), sum(counts))}; {np.average(steps, weights=counts):.1f}" if counts else "–"
 
 
 def starts(rollouts: Sequence[Episode]) -> list[tuple[float, float, int, bool]]:

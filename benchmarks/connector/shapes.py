@@ -11,7 +11,7 @@ from pydantic import Field
 from twincell.agents.connector.recipes import METHODS
 from twincell.agents.evaluation import Episode, summarize
 from twincell.agents.tasks import evaluate
-from twincell.benchmarks.connector.runs import trained
+from twincell.benchmarks.connector.runs import solved, trained
 from twincell.benchmarks.connector.unseen import ODD, nearest, trained_on
 from twincell.benchmarks.report.figures import share
 from twincell.benchmarks.report.page import Report, Table
@@ -23,7 +23,7 @@ from twincell.envs.connector.outlines import corners
 from twincell.envs.connector.spec import CATALOGUE, parse_connector
 from twincell.envs.connector.task import CONNECTOR_SEARCH
 
-SHIPPED = METHODS["general"]  # with seed 0, it made the shipped policies
+SHIPPED = METHODS["general"]  # with seed 0, it made the shipped policy for yaw
 
 _NAMES = (*CATALOGUE, *ODD, RANDOM)
 _USUAL, _TIGHT, _CLEARANCES = 0.3, 0.1, (0.1, 0.15, 0.2, 0.3, 0.5)  # mm
@@ -63,18 +63,19 @@ class AnyConnector(Suite):
         usual = {"Shipped": "shipped", "Fine-tuned": "fine-tuned", "With yaw error": "yaw", "Random actions": "chance"}
         clearances = {
             gap: {
-                "Shipped, in 50 steps": _solved([results["clearance-shipped"][gap]]),
+                "Shipped, in 50 steps": solved([results["clearance-shipped"][gap]]),
                 "Spiral, in 50 steps": share(spiral["in_time"], spiral["episodes"]),
-                "Spiral, in its own time": _solved([spiral]),
+                "Spiral, in its own time": solved([spiral]),
             }
             for gap, spiral in results["clearance-spiral"].items()
         }
         return {
             f"At {_USUAL} mm of clearance": [
                 _by_connector(results, usual),
-                "Test episodes solved, with 95% intervals, and their mean steps. The shipped policies were trained on "
-                "random connectors alone. Those include circles, rectangles and stadiums of every size, so a connector "
-                f"counts as unseen only if every one of them differs from it somewhere by more than {_USUAL} mm. "
+                "Test episodes solved, with 95% intervals, and their mean steps. The shipped policy was trained on "
+                "the paper's plug and on random connectors, and the one for yaw on random ones alone. Those include "
+                "circles, rectangles and stadiums of every size. So a connector counts as unseen by the policy for yaw "
+                f"only if every one of its own differs from it somewhere by more than {_USUAL} mm. "
                 "In the row for random ones, each episode has a new connector. A smaller plug starts nearer its hole, "
                 "so random actions find it more often.",
             ],
@@ -94,7 +95,7 @@ def _spec(name: str, clearance: float) -> dict[str, Any]:
 
 
 def _nearest(names: Sequence[str]) -> dict[str, float]:
-    """How far each connector is from the nearest that the shipped policies were trained on (mm)."""
+    """How far each connector is from the nearest that the shipped policy for yaw was trained on (mm)."""
     plugs = {name: parse_connector(_spec(name, _USUAL)).plug for name in names}
     return {name: 1000 * distance for name, distance in nearest(plugs, list(trained_on(SHIPPED))).items()}
 
@@ -110,22 +111,16 @@ def _test(
     return {**summarize(episodes), "in_time": sum(each.success and each.steps <= _TIME_LIMIT for each in episodes)}
 
 
-def _solved(summaries: Sequence[Results]) -> str:
-    """Several evaluations as one."""
-    solved, counts, steps = ([each[key] for each in summaries] for key in ("successes", "episodes", "mean_steps"))
-    return f"{share(sum(solved), sum(counts))}; {np.average(steps, weights=counts):.1f}" if counts else "–"
-
-
 def _by_connector(results: Results, columns: Mapping[str, str]) -> Table:
     gaps = results["nearest"]
     groups = {name: [name] for name in results[columns["Shipped"]]}
-    groups["Unseen"] = [name for name in gaps if gaps[name] > _USUAL]
-    groups["Close to a trained one"] = [name for name in gaps if gaps[name] <= _USUAL]
+    groups["Unseen by the policy for yaw"] = [name for name in gaps if gaps[name] > _USUAL]
+    groups["Close to one that it saw"] = [name for name in gaps if gaps[name] <= _USUAL]
     table = {
         title: {
-            label: _solved([results[key][name] for name in names if name in results[key]])
+            label: solved([results[key][name] for name in names if name in results[key]])
             for label, names in groups.items()
         }
         for title, key in columns.items()
     }
-    return Table.by_column("Connector", {"Nearest trained (mm)": {name: f"{gaps[name]:.2f}" for name in gaps}, **table})
+    return Table.by_column("Connector", {"Nearest that the policy for yaw saw (mm)": {name: f"{gaps[name]:.2f}" for name in gaps}, **table})

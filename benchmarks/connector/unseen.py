@@ -1,4 +1,4 @@
-"""Which connectors the shipped policies truly never saw, and some odd ones that are meant to be among them."""
+"""Which connectors the shipped policy for yaw truly never saw, and some odd ones that are meant to be among them."""
 
 import itertools
 import math

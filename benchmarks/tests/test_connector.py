@@ -81,8 +81,8 @@ def test_every_table_counts_its_own_episodes(run_suite, monkeypatch):
     results, _ = run_suite("any-connector", connectors="barrel,zed,random", episodes=4, recipe='{"episodes": 1}')
     assert results["shipped"]["random"]["episodes"] == 4 and results["clearance-spiral"]["0.5"]["in_time"] == 1
     rows = next(iter(shapes.AnyConnector().report(results).values()))[0].rows
-    assert " of 8" in rows["Unseen"]["Shipped"] and " of 4" in rows["Unseen"]["With yaw error"]
-    assert rows["Close to a trained one"]["Shipped"] == rows["random"]["Fine-tuned"] == "–"
+    assert " of 8" in rows["Unseen by the policy for yaw"]["Shipped"] and " of 4" in rows["Unseen by the policy for yaw"]["With yaw error"]
+    assert rows["Close to one that it saw"]["Shipped"] == rows["random"]["Fine-tuned"] == "–"
 
 
 def test_the_list_of_trained_outlines_is_what_a_run_draws(monkeypatch, tmp_path):

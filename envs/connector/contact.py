@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from shapely import Polygon
 
 from twincell.envs.connector import parts
 from twincell.envs.connector.overlap import TOUCH, bounding_boxes, depth_in, overlap, sides_near
@@ -19,7 +20,7 @@ from twincell.envs.jit import jit
 
 SKIN = 2e-5  # m: gaps this much wider than a step could close still count as contacts
 
-_BROKEN_EDGE = 5e-5  # m: a plug that something else bears rides over a step this low, such as a flush seam
+_BROKEN_EDGE = 1e-4  # m: a plug that something else bears rides over a step this low, such as a flush seam
 _SEAT_MARGIN = 0.001  # m beyond the plug's play
 _MOST_CONTACTS = 64
 _SINE = math.sqrt(0.5)  # of a chamfer's slope
@@ -57,9 +58,21 @@ class Fit(NamedTuple):
     click_force: float
 
     @classmethod
-    def of(cls, connector: Connector, housings: Sequence[Section] = (), panels: Sequence[Section] = ()) -> "Fit":
-        """With the plug's tip at the tool centre point. `housings` add to the plug, and `panels` to the socket."""
-        plugs, sockets = [*parts.plug_sections(connector), *housings], [*parts.socket_sections(connector), *panels]
+    def of(
+        cls,
+        connector: Connector,
+        housings: Sequence[Section] = (),
+        panels: Sequence[Section] = (),
+        body: Polygon | None = None,
+    ) -> "Fit":
+        """With the plug's tip at the tool centre point. `housings` add to the plug, and `panels` to the socket.
+
+        `body` is the outer outline of the socket's face, in place of the usual block.
+        """
+        plugs, sockets = (
+            [*parts.plug_sections(connector), *housings],
+            [*parts.socket_sections(connector, body), *panels],
+        )
         (plug, plug_spans), (socket, socket_spans) = _stacked(plugs), _stacked(sockets)
         spans = [[*first, *second] for first, second in itertools.product(plug_spans, socket_spans)]
         pairs = [

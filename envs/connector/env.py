@@ -11,13 +11,16 @@ from twincell.envs import checks
 from twincell.envs.connector.generator import RANDOM, random_connector, random_settings
 from twincell.envs.connector.panel import panel_pose
 from twincell.envs.connector.plug import offset_pose
+from twincell.envs.connector.projection import PROJECTION_SPACE, USUAL_PROJECTION
 from twincell.envs.connector.scene import ConnectorScene
 from twincell.envs.connector.spec import LARGEST, parse_connector
+from twincell.envs.connector.wide.generator import wide_connector
+from twincell.envs.connector.wide.standards import with_true_fit
 from twincell.envs.controller import HISTORY, Reading
 from twincell.envs.errors import InputError
 from twincell.envs.geometry import Array
 from twincell.envs.jit import jit
-from twincell.envs.task import AnyCell, Info, Observation, TaskEnv
+from twincell.envs.task import AnyCell, Info, Observation, SimulatedCell, TaskEnv
 
 STEP = 0.001  # m per axis at a full action
 TURN = math.radians(0.5)  # at a full yaw action
@@ -52,6 +55,7 @@ class ConnectorSearchEnv(TaskEnv[ConnectorScene]):
         render_mode: `"rgb_array"`, `"human"` or None.
         image_size: Pixels along each side of the image.
         randomize: Whether the simulation varies its scene and adds sensor noise. Start offsets always vary.
+            `"wide"` draws what a workshop holds, with the camera anywhere, and adds `projection` to the observation.
         split: `"train"`, `"validation"` or `"test"`.
         connector: A catalogue name, a dict of dimensions or CAD files, or `"random"` for a new one in each episode.
         yaw: Whether the plug also starts turned, and a third action turns it. Offsets then end with the yaw (rad).
@@ -65,6 +69,8 @@ class ConnectorSearchEnv(TaskEnv[ConnectorScene]):
         seat_shift: How far the episode's seating found the seat from where its earlier offsets took it to be.
             Subtract it to correct them. It is zero in simulation.
     """
+
+    observation_space: spaces.Dict
 
     def __init__(
         self,
@@ -85,6 +91,9 @@ class ConnectorSearchEnv(TaskEnv[ConnectorScene]):
         checks.choice("physics", physics, ["compiled", "pybullet"])
         self.image_size = size = checks.whole_number("image_size", image_size, 16, 1024)
         self.is_random, self._fixed, self.yaw, self.physics = fixed is not None, fixed or {}, yaw, physics
+        self._is_wide = randomize == "wide"
+        if self._is_wide and self.cell.kind == SimulatedCell.kind:
+            connector = with_true_fit(connector)
         self.connector = parse_connector(connector if fixed is None else {"width": LARGEST, "height": LARGEST, **fixed})
         self.base_from_panel = panel_pose(socket_pose, self.connector.socket_height)
         self.full_step = self._with_yaw(np.full(2, STEP), TURN)
@@ -94,6 +103,14 @@ class ConnectorSearchEnv(TaskEnv[ConnectorScene]):
             wrench=_history_space(_WRENCH_RANGE),
             velocity=_history_space(_VELOCITY_RANGE),
         )
+        if self._is_wide:
+            self.observation_space["projection"] = PROJECTION_SPACE
+
+    @property
+    def projection(self) -> Array:
+        """How the image moves with the tool, by the camera's calibration. See `projection.py`."""
+        unopened = self._scene is None and self.cell.kind == SimulatedCell.kind
+        return USUAL_PROJECTION if unopened else self.scene.projection
 
     @property
     def start_range(self) -> Array:
@@ -111,7 +128,7 @@ class ConnectorSearchEnv(TaskEnv[ConnectorScene]):
 
     def _begin(self, scene: ConnectorScene, rng: np.random.Generator, options: Info) -> tuple[Observation, Info]:
         if self.is_random:
-            self.connector = random_connector(rng, **self._fixed)
+            self.connector = (wide_connector if self._is_wide else random_connector)(rng, **self._fixed)
         start = self._start_offset(rng, options)
         self._plug = plug = scene.reset(rng, self.connector, start)
         reach = self._with_yaw(self.connector.search_range, 2 * YAW_ERROR + TURN)
@@ -158,7 +175,8 @@ class ConnectorSearchEnv(TaskEnv[ConnectorScene]):
         return start
 
     def _observe(self, scene: ConnectorScene, reading: Reading) -> Observation:
-        return {
+        calibration = {"projection": scene.projection.astype(np.float32)} if self._is_wide else {}
+        return calibration | {
             "image": scene.capture(),
             "wrench": _bounded(reading.wrench, _WRENCH_RANGE),
             "velocity": _bounded(reading.velocity, _VELOCITY_RANGE),

@@ -25,9 +25,9 @@ def grip(connector: Connector) -> Grip:
     return connector.cad.grip if connector.cad else Grip(GRIP_DISTANCE, connector.width / 2)
 
 
-def flange_from_tool(connector: Connector) -> Pose:
+def flange_from_tool(held: Grip) -> Pose:
     """The tool centre point: the plug's tip."""
-    return make_pose((0.0, 0.0, FINGERTIP_DISTANCE + grip(connector).distance))
+    return make_pose((0.0, 0.0, FINGERTIP_DISTANCE + held.distance))
 
 
 def panel(connector: Connector) -> Box:
@@ -67,11 +67,11 @@ def plug_sections(connector: Connector) -> list[Section]:
     return [Section(connector.plug, 0.0, min(connector.chamfer / 2, _PLUG_CHAMFER))]
 
 
-def socket_sections(connector: Connector) -> list[Section]:
-    """What the socket is made of, from its face onwards."""
+def socket_sections(connector: Connector, body: Polygon | None = None) -> list[Section]:
+    """What the socket is made of, from its face onwards. `body` is its outer outline, if not `socket_block`."""
     if connector.cad:
         return list(connector.cad.socket_sections)
-    face = Polygon(socket_block(connector).exterior, [connector.hole.exterior])
+    face = Polygon((body or socket_block(connector)).exterior, [connector.hole.exterior])
     return [Section(face, 0.0, connector.chamfer - plug_sections(connector)[0].chamfer)]
 
 

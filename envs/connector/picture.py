@@ -1,8 +1,8 @@
 """The picture of the simulated connector task that `render()` returns."""
 
 from twincell.envs.connector import parts
-from twincell.envs.connector.spec import Connector
 from twincell.envs.connector.variation import Variation
+from twincell.envs.connector.view import ConnectorView
 from twincell.envs.devices import Image
 from twincell.envs.geometry import Pose, invert
 from twincell.envs.render import mesh
@@ -11,25 +11,20 @@ from twincell.envs.sim.picture import CellPicture
 
 _CLOSE_UP_EYE = (-0.05, -0.25, 0.11)  # m from the socket's face, along the axes of what it stands on
 _CLOSE_UP_SPAN = 0.095  # m
-_UNTINTED = (1.0, 1.0, 1.0)
 
 
 class ConnectorPicture:
-    """The whole cell, a close-up of the plug, and the policy's view."""
+    """The whole cell, a close-up of the plug, and the policy's view, in one episode."""
 
-    def __init__(self, connector: Connector, on_panel: bool) -> None:
-        self._grip, self._flange_from_tool = parts.grip(connector), parts.flange_from_tool(connector)
-        # Shaped for the nominal mount: its plate is thick enough to meet the camera wherever an episode puts it.
-        bracket = camera_model.bracket(self._flange_from_tool @ Variation().tool_from_camera)
-        self._panels = [mesh.box(*parts.panel(connector))] * on_panel
-        self._cell = CellPicture(
-            [parts.plug_mesh(connector), parts.socket_mesh(connector), camera_model.body(), bracket, *self._panels]
-        )
+    def __init__(self, view: ConnectorView, variation: Variation, on_panel: bool) -> None:
+        self._grip, self._flange_from_tool, self._on_panel = view.grip, parts.flange_from_tool(view.grip), on_panel
+        bracket = camera_model.bracket(self._flange_from_tool @ variation.tool_from_camera)
+        panels = [mesh.box(*parts.panel(view.connector), variation.colors[2])] * on_panel
+        self._cell = CellPicture([*view.parts(variation), camera_model.body(), bracket, *panels])
 
     def draw(self, variation: Variation, base_from_tool: Pose, policy_view: Image) -> Image:
-        """A 640×480 picture of an episode."""
+        """A 640×480 picture."""
         base_from_flange = base_from_tool @ invert(self._flange_from_tool)
-        plug, socket, table = variation.colors
         grip = variation.tool_from_plug[0, 3] + self._grip.middle
         self._cell.arrange(
             base_from_flange,
@@ -39,10 +34,10 @@ class ConnectorPicture:
                 variation.base_from_socket,
                 base_from_tool @ variation.tool_from_camera,
                 base_from_flange,
-                *(variation.base_from_socket for _ in self._panels),
+                *[variation.base_from_socket] * self._on_panel,
             ],
-            tints=[plug, socket, _UNTINTED, _UNTINTED, *(table for _ in self._panels)],
-            table=table,
+            tints=1.0,
+            table=variation.colors[2],
         )
         turn = variation.base_from_panel[:3, :3]
         target = variation.base_from_socket[:3, 3] + turn @ (0.0, 0.0, 0.012)

@@ -1,11 +1,13 @@
 """How the policy's image moves with the plug: all that a policy is told of the camera's calibration."""
 
 import numpy as np
+from gymnasium import spaces
 
 from twincell.envs.geometry import Array, Intrinsics, Pose, invert, look_at
 from twincell.envs.robots.cameras import D435
 
 VIEW = 0.056  # m across the policy's image at the plug's tip
+PROJECTION_SPACE = spaces.Box(-100.0, 100.0, (2, 3), np.float32)
 # The usual `tool_from_camera`: 18 cm from the plug's tip and 45° above the face, at a corner, where both offsets show.
 USUAL_MOUNT = look_at(eye=(0.09, 0.09, -0.127), target=(0.0, 0.0, -0.001), up=(0.0, 0.0, -1.0))
 CROP = (224, 144, 192)  # left, top and side of the policy's view in the image of a D435 there

@@ -6,19 +6,20 @@ from dataclasses import replace
 import numpy as np
 
 from twincell.envs.connector import bullet, parts
-from twincell.envs.connector.contact import Fit
+from twincell.envs.connector.section import Grip
 from twincell.envs.connector.dynamics import PlugArm, PlugLoop, Socket
 from twincell.envs.connector.env import ConnectorSearchEnv
 from twincell.envs.connector.picture import ConnectorPicture
 from twincell.envs.connector.plug import Plug, offset_pose
-from twincell.envs.connector.projection import USUAL_PROJECTION
 from twincell.envs.connector.spec import Connector
 from twincell.envs.connector.variation import Variation
 from twincell.envs.connector.view import ConnectorView
+from twincell.envs.connector.wide.view import WideView
 from twincell.envs.control import BEST_PLANT, Limits, Plant
 from twincell.envs.devices import Image, Mount
 from twincell.envs.geometry import Array, Pose, displacement, invert, make_pose
 from twincell.envs.render.renderer import Renderer
+from twincell.envs.sim.gripper_model import FINGERTIP_DISTANCE
 from twincell.envs.sim.robot import SimRobot
 from twincell.envs.sim.world import World
 from twincell.envs.task import SimulatedCell
@@ -67,9 +68,13 @@ class SimConnectorScene:
 
     def fit(self, connector: Connector) -> None:
         """Changes the plug and the socket, from the next `lay_out`."""
-        self._connector, self._view = connector, ConnectorView(connector, self._image_size)
-        self._fit, self.depth = Fit.of(connector), connector.depth
-        self._picture: ConnectorPicture | None = None
+        self._connector, self.depth = connector, connector.depth
+        if self._randomize != "wide":
+            self._take(ConnectorView(connector, self._image_size))
+
+    def _take(self, view: ConnectorView) -> None:
+        self._view, self._fit = view, view.fit()
+        self._flange_from_tool = parts.flange_from_tool(view.grip)
 
     def reset(self, rng: np.random.Generator, connector: Connector, offset: Array) -> Plug:
         if connector is not self._connector:
@@ -82,23 +87,37 @@ class SimConnectorScene:
     def lay_out(self, rng: np.random.Generator, offset: Array, hover: float = _HOVER) -> Pose:
         """Draws a scene with the plug at `offset`, `hover` (m) above the face. Returns the seated `base_from_tool`."""
         noise = rng if self._randomize else None
-        self.variation = variation = (Variation.sample(rng) if self._randomize else Variation()).on_panel(
-            self._panel, self._height
-        )
-        on_face = variation.base_from_socket @ invert(variation.tool_from_plug)
+        if self._randomize == "wide":
+            self._take(WideView(rng, self._connector, self._image_size))
+        variation = self._view.vary(rng) if self._randomize else Variation()
+        self.variation = variation = variation.on_panel(self._panel, self._height)
+        on_face = variation.base_from_socket @ variation.tilt @ invert(variation.tool_from_plug)
         fit = self._fit.gripped_at(variation.tool_from_plug[:3, 3])
         self._build(
             Socket(fit, variation.base_from_socket, variation.friction), on_face @ offset_pose(offset, -hover), noise
         )
-        self._camera = self.robot.add_camera(self.view, Mount(True, variation.tool_from_camera), self._view.lens, noise)
+        self._camera = self.robot.add_camera(
+            self.view, Mount(True, variation.tool_from_camera), self._view.intrinsics, noise
+        )
         self._view.dress(variation)
-        self.projection = USUAL_PROJECTION
+        self.projection = self._view.projection
+        self._picture: ConnectorPicture | None = None
         return on_face @ make_pose((0.0, 0.0, self.depth))
 
     def view(self) -> Renderer:
         """The scene as it stands."""
-        self._view.renderer.poses[0] = self.plug_pose()
+        self._view.place_plug(self.plug_pose())
         return self._view.renderer
+
+    @property
+    def grip(self) -> Grip:
+        """Where the fingers hold the plug."""
+        return self._view.grip
+
+    def rearrange(self, variation: Variation) -> None:
+        """Shows the parts elsewhere than `lay_out` put them."""
+        self.variation = variation
+        self._view.dress(variation)
 
     def plug_pose(self) -> Pose:
         """`base_from_plug`."""
@@ -120,7 +139,9 @@ class SimConnectorScene:
 
     def render(self) -> Image:
         # Built on first use: most envs are never drawn.
-        self._picture = self._picture or ConnectorPicture(self._connector, self._panel is not None)
+        self._picture = self._picture or ConnectorPicture(
+            self._view, self.variation, self._panel is not None
+        )
         return self._picture.draw(self.variation, self.robot.arm.tool_pose(), self._camera.render().color)
 
     def close(self) -> None:
@@ -129,7 +150,7 @@ class SimConnectorScene:
     def _build(self, socket: Socket, base_from_tool: Pose, noise: np.random.Generator | None) -> None:
         arm = PlugArm(base_from_tool, socket, self._substeps, self._plant)
         self.robot = SimRobot(
-            arm, arm, self._limits, noise=noise, flange_from_tool=parts.flange_from_tool(self._connector), loop=PlugLoop
+            arm, arm, self._limits, noise=noise, flange_from_tool=self._flange_from_tool, loop=PlugLoop
         )
 
 
@@ -148,6 +169,4 @@ class BulletConnectorScene(SimConnectorScene):
     def _build(self, socket: Socket, base_from_tool: Pose, noise: np.random.Generator | None) -> None:
         grip, self.world.plant = self.variation.tool_from_plug, self._plant
         arm, self.move_socket = bullet.build(self.world, self._connector, socket, grip, base_from_tool)
-        self.robot = SimRobot(
-            self.world, arm, self._limits, noise=noise, flange_from_tool=parts.flange_from_tool(self._connector)
-        )
+        self.robot = SimRobot(self.world, arm, self._limits, noise=noise, flange_from_tool=self._flange_from_tool)

@@ -21,6 +21,7 @@ class Variation:
         base_from_socket: The middle of the socket's face, with z into the hole.
         base_from_panel: The surface that the socket stands on, with z out of it. By default that is the table.
         tool_from_plug: The plug's tip, which a perfect grip would put at the tool centre point.
+        tilt: How the plug is turned from the socket's axes, in an arm that takes the two to be in line.
         tool_from_camera: The wrist camera's mount.
         friction: Between plug and socket.
         colors: RGB of the plug, the socket and the table.
@@ -30,6 +31,7 @@ class Variation:
     base_from_socket: Pose = field(default_factory=ON_TABLE.copy)
     base_from_panel: Pose = field(default_factory=lambda: np.eye(4))
     tool_from_plug: Pose = field(default_factory=lambda: np.eye(4))
+    tilt: Pose = field(default_factory=lambda: np.eye(4))
     tool_from_camera: Pose = field(default_factory=USUAL_MOUNT.copy)
     friction: float = 0.35
     colors: tuple[Vector, Vector, Vector] = ((0.2, 0.22, 0.27), (0.85, 0.83, 0.76), (0.42, 0.47, 0.5))

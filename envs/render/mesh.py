@@ -35,6 +35,10 @@ class Mesh:
         rotation = pose[:3, :3].T
         return replace(self, vertices=self.vertices @ rotation + pose[:3, 3], normals=self.normals @ rotation)
 
+    def tinted(self, color: ArrayLike) -> "Mesh":
+        """This mesh, with its colours multiplied by an RGB."""
+        return replace(self, colors=self.colors * np.asarray(color))
+
     def aimed(self, origin: ArrayLike, direction: ArrayLike) -> "Mesh":
         """This mesh, moved to `origin` with its z axis along `direction`. Its turn about that axis is arbitrary."""
         across = np.eye(3)[np.abs(np.asarray(direction)).argmin()]
@@ -108,6 +112,18 @@ def cylinder(radius: float, bottom: float, top: float, color: ArrayLike = 1.0, s
     """A closed cylinder about z, between two heights (m)."""
     profile = [(0, bottom), (radius, bottom), (radius, bottom), (radius, top), (radius, top), (0, top)]
     return revolve(profile, color, segments)
+
+
+def tube(path: Array, radius: float, segments: int = 8) -> Mesh:
+    """A white open tube along points (n × 3, m) that lie in one plane through the z axis, and not all along it."""
+    tangents = np.gradient(path, axis=0)
+    tangents /= np.linalg.norm(tangents, axis=1, keepdims=True)
+    across = np.cross((0.0, 0.0, 1.0), path[-1] - path[0])
+    across /= np.linalg.norm(across)
+    straight = revolve(np.column_stack([np.ones(len(path)), np.arange(len(path))]), segments=segments)
+    x, y = straight.normals.reshape(len(path), segments, 3).T[:2].swapaxes(1, 2)[..., None]
+    normals = x * across + y * np.cross(tangents, across)[:, None]
+    return replace(straight, vertices=(path[:, None] + radius * normals).reshape(-1, 3), normals=normals.reshape(-1, 3))
 
 
 def rod(start: ArrayLike, end: ArrayLike, radius: float, color: ArrayLike = 1.0, segments: int = 24) -> Mesh:

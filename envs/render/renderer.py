@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from twincell.envs.devices import Frame
-from twincell.envs.geometry import Intrinsics, Pose, Vector, invert
+from twincell.envs.geometry import Array, Intrinsics, Pose, Vector, invert
 from twincell.envs.render import raster
 from twincell.envs.render.mesh import Mesh, merge
 
@@ -75,18 +75,25 @@ class Renderer:
         A `backdrop` is a frame of other meshes from the same camera, which saves drawing what never moves again. There
         is no anti-aliasing over one.
         """
-        shape = (len(raster.SAMPLES) if antialias and not backdrop else 1, intrinsics.height, intrinsics.width)
-        if self._nearest.shape != shape:
-            self._nearness, self._nearest = np.empty(shape, np.float32), np.empty(shape, np.int32)
-        pinhole = np.array([intrinsics.fx, intrinsics.fy, intrinsics.cx, intrinsics.cy], float)
+        pinhole, buffers = self._prepare(intrinsics, antialias and not backdrop)
         light = np.array([self.light.direction, self.light.color, self.light.ambient, self.light.background], float)
         view = invert(base_from_camera)
         lit = raster.light_vertices(self._surface, self._starts, self.poses, self.tints, view, pinhole, light)
-        buffers = self._nearness, self._nearest, self._planes
         raster.find_nearest(lit, self._faces, float(near), float(far), *buffers)
         if backdrop:
             frame = Frame(backdrop.color.copy(), backdrop.depth.copy())
         else:
-            frame = Frame(np.empty((*shape[1:], 3), np.uint8), np.empty(shape[1:], np.float32))
+            shape = intrinsics.height, intrinsics.width
+            frame = Frame(np.empty((*shape, 3), np.uint8), np.empty(shape, np.float32))
         raster.shade(*buffers, self._textures, self._texels, 255 * light[3], *frame, bool(backdrop))
         return frame
+
+    def _prepare(
+        self, intrinsics: Intrinsics, antialias: bool
+    ) -> tuple[Array, tuple[raster.Singles, raster.Indices, raster.Singles]]:
+        """The pinhole and the buffers, as `raster` takes them."""
+        shape = (len(raster.SAMPLES) if antialias else 1, intrinsics.height, intrinsics.width)
+        if self._nearest.shape != shape:
+            self._nearness, self._nearest = np.empty(shape, np.float32), np.empty(shape, np.int32)
+        pinhole = np.array([intrinsics.fx, intrinsics.fy, intrinsics.cx, intrinsics.cy], float)
+        return pinhole, (self._nearness, self._nearest, self._planes)

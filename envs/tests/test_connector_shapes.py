@@ -152,7 +152,7 @@ def test_the_picture_shows_the_plug_and_the_hole_at_their_size(name):
     for plug_at, outline, depth in [(0.0, connector.plug, 0.1 - 0.075), (10.0, connector.hole, 0.1 + 0.008)]:
         view.renderer.poses[0, 2, 3] = plug_at
         # From far above, so that perspective hides next to nothing.
-        lens = type(view.lens)(width=256, height=256, fx=1e5, fy=1e5, cx=127.5, cy=127.5)
+        lens = type(view.intrinsics)(width=256, height=256, fx=1e5, fy=1e5, cx=127.5, cy=127.5)
         seen = view.renderer.render(lens, make_pose((0, 0, -10.0)), antialias=False).depth - 9.9
         y, x = (np.mgrid[:256, :256] - 127.5) * (9.9 + depth) / 1e5
         assert ((np.abs(seen - depth) < 1e-3) != shapely.contains_xy(outline, x, y)).sum() < 0.02 * outline.area / 1e-8

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from twincell.envs.connector import parts
+from twincell.envs.connector.projection import crop_at_tip
 from twincell.envs.connector.simulation import LIMITS, BulletConnectorScene
-from twincell.envs.geometry import Pose, displacement, make_pose, pointing_down, to_vector
+from twincell.envs.geometry import Pose, displacement, invert, make_pose, pointing_down, to_vector
 from twincell.envs.robot import MAIN_CAMERA
 from twincell.envs.sim.bullet import pybullet
 from twincell.envs.sim.gripper import SimGripper
@@ -44,7 +45,7 @@ class ConnectorWorld(VirtualWorld):
         scene.world.add_body([Box((2.0, 2.0, 0.1), (0.0, 0.0, self._table - 0.05))], np.eye(4), friction=0.5)
         if self.env.base_from_panel is not None:
             scene.world.add_body([parts.panel(self.connector)], scene.variation.base_from_socket, friction=0.5)
-        self._held = 2 * parts.grip(self.connector).half_gap if self.connector.cad else self.connector.height
+        self._held = 2 * scene.grip.half_gap if self.connector.cad else self.connector.height
         scene.robot.gripper = self._fingers = SimGripper(scene.world, self._held)
         self._as_taught, self._lost = scene.variation, False
         self._obstacles: list[int] = []
@@ -54,7 +55,10 @@ class ConnectorWorld(VirtualWorld):
 
     def taught(self) -> Changes:
         seated = to_vector(self.base_from_scene @ self.seated).round(6).tolist()
-        crop = (usual := ConnectorTable()).crop_for(self.cameras[MAIN_CAMERA].model.color)
+        usual, camera = ConnectorTable(), self.cameras[MAIN_CAMERA]
+        crop = usual.crop_for(camera.model.color)
+        if self.env.randomize == "wide":
+            crop = crop_at_tip(camera.model.color, invert(self.seated) @ camera.mount.base_from_camera(self.seated))
         push = self.connector.insertion_force
         forces: dict[str, Any] = {"insertion_force": push, "extraction_force": max(push, usual.extraction_force)}
         table = {"seated": seated, "depth": round(self.connector.depth, 6), "crop": list(crop), **forces}
@@ -138,8 +142,7 @@ class ConnectorWorld(VirtualWorld):
 
     def _change(self, **poses: Any) -> None:
         """Changes where the parts truly are, and what the plug touches."""
-        self.scene.variation = now = replace(self.scene.variation, **poses)
-        self.scene.view().poses[1] = now.base_from_socket
+        self.scene.rearrange(now := replace(self.scene.variation, **poses))
         # PyBullet cannot reshape the tool, so the socket's solid moves the other way, which gives the same contact.
         slip = now.tool_from_plug[:3, 3] - self._as_taught.tool_from_plug[:3, 3] + (_AWAY * self._lost, 0.0, 0.0)
         self.scene.move_socket(now.base_from_socket @ make_pose(-slip))

@@ -20,6 +20,7 @@ from twincell.agents.rollout import follow, rollout
 from twincell.agents.run import Run
 from twincell.agents.shipped import policy_file
 from twincell.agents.tasks import evaluate
+from twincell.benchmarks.connector.runs import solved
 from twincell.benchmarks.connector.transfer import misleading, reported, tuning
 from twincell.benchmarks.connector.transfer.cell import TracedCell
 from twincell.benchmarks.report.figures import share
@@ -86,7 +87,7 @@ class Transfer(_Traced):
     def report(self, results: Results) -> Report:
         columns = {"Policy": results["policy"], "Random actions": results["random"], "Spiral": results["spiral"]}
         table = {
-            title: {**{name: _solved(each) for name, each in scenes.items()}, "All": _solved(*scenes.values())}
+            title: {**{name: solved([each]) for name, each in scenes.items()}, "All": solved(list(scenes.values()))}
             for title, scenes in columns.items()
         }
         return {
@@ -138,10 +139,10 @@ class Adaptation(_Traced):
     def report(self, results: Results) -> Report:
         rows = {
             name: {
-                "Before": _solved(results["before"][name]),
+                "Before": solved([results["before"][name]]),
                 "Resets, steps, insertions": "{reset}, {step}, {insertion}".format(**adapted["motions"]),
                 "Robot time": f"{robot_seconds(adapted['motions'], results['pace']):.0f} s",
-                "Adapted": _solved(adapted),
+                "Adapted": solved([adapted]),
             }
             for name, adapted in results["adapted"].items()
         }
@@ -210,9 +211,3 @@ def _test(scene: str, source: str | Path | None, episodes: int, split: str = "te
     # Each scene has seeds of its own, so that they do not all share one set of starts and errors.
     seed = int(digest_of([scene.encode()])[:7], 16)
     return summarize(list(evaluate(CONNECTOR_SEARCH, source, episodes=episodes, seed=seed, transfer=True, **keywords)))
-
-
-def _solved(*summaries: Results) -> str:
-    """Evaluations of as many episodes each, as one."""
-    solved, counts, steps = ([each[key] for each in summaries] for key in ("successes", "episodes", "mean_steps"))
-    return f"{share(sum(solved), sum(counts))}; {np.mean(steps):.1f}"

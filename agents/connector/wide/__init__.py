@@ -1,0 +1,1 @@
+"""The method that trains the shipped policy, on wide scenes."""

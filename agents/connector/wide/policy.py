@@ -1,0 +1,95 @@
+"""The policy with memory: an image VAE, a filter over where the hole is, and SAC's actor on the filter's belief."""
+
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, Self
+
+import gymnasium as gym
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import nn
+
+from twincell.agents.connector.policy import ConnectorPolicy
+from twincell.agents.connector.wide import belief, readings
+from twincell.agents.connector.wide.belief import Memory
+from twincell.agents.connector.wide.memory import Filter
+from twincell.agents.policy import State
+from twincell.encoders import storage
+from twincell.encoders.offset import OffsetVAE
+from twincell.encoders.threads import one_thread
+from twincell.envs.connector.projection import PROJECTION_SPACE
+from twincell.envs.connector.task import CONNECTOR_SEARCH
+from twincell.envs.task import Observation
+
+KIND = f"{CONNECTOR_SEARCH} policy with memory"
+ACTOR_LAYERS = 3
+
+
+class Networks(nn.Module):
+    """All of the policy's weights. `width` is that of the actor's hidden layers."""
+
+    def __init__(self, vae: OffsetVAE, width: int) -> None:
+        super().__init__()
+        self.vae, self.filter = vae, Filter()
+        sizes = pairwise([belief.FEATURES, *[width] * ACTOR_LAYERS])
+        self.hidden = nn.Sequential(*(layer for each in sizes for layer in (nn.Linear(*each), nn.ReLU())))
+        self.mean, self.log_std = nn.Linear(width, 2), nn.Linear(width, 2)
+
+    @torch.inference_mode()
+    def act(self, features: np.ndarray, noise: np.random.Generator | None = None) -> np.ndarray:
+        """The actions for a batch of features; sampled if there is a source of noise."""
+        hidden = self.hidden(torch.from_numpy(features))
+        actions = self.mean(hidden).numpy()
+        if noise:
+            actions += noise.normal(size=actions.shape) * self.log_std(hidden).clamp(-20, 2).exp().numpy()
+        result: np.ndarray = np.tanh(actions)
+        return result
+
+    def save(self, path: Path, trained_on: dict[str, Any] | None = None) -> None:
+        """Writes one file, with what `twincell.agents.run.trained_on` returned."""
+        description = {"vae": self.vae.settings, "width": self.mean.in_features, "trained_on": trained_on}
+        storage.save(path, KIND, storage.weights_of(self), description)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        """The inverse of `save`."""
+        arrays, description = storage.load(path, KIND)
+        with torch.random.fork_rng([]):
+            networks = cls(OffsetVAE(**description["vae"]), description["width"])
+        storage.set_weights(networks, arrays)
+        return networks.eval().requires_grad_(False)
+
+
+class MemoryPolicy(ConnectorPolicy):
+    """Runs `Networks`. Its memory is `predict`'s `state`, which must be passed on.
+
+    An observation with no `projection` takes the env's.
+    """
+
+    def __init__(self, env: gym.Env[Any, Any], networks: Networks) -> None:
+        super().__init__(env.unwrapped)
+        self.networks, self._env = networks, env.unwrapped
+        assert isinstance(self.observation_space, spaces.Dict)
+        self.observation_space = spaces.Dict({**self.observation_space, "projection": PROJECTION_SPACE})
+
+    def predict(
+        self, observation: Any, state: State = None, episode_start: np.ndarray | None = None, deterministic: bool = True
+    ) -> tuple[np.ndarray, State]:
+        if isinstance(observation, dict) and "projection" not in observation:
+            count = np.shape(observation.get("image"))[:-3]
+            projection = np.broadcast_to(self._env.get_wrapper_attr("projection"), (*count, 2, 3))
+            observation = {**observation, "projection": projection}
+        return super().predict(observation, state, episode_start, deterministic)
+
+    def _act(
+        self, batch: Observation, state: State, starts: np.ndarray, deterministic: bool
+    ) -> tuple[np.ndarray, State]:
+        memory = Memory.empty(len(batch["image"])) if state is None else Memory(*state)
+        if starts.any():
+            memory = Memory(*((each.T * ~starts).T for each in memory))
+        with one_thread():
+            rows = readings.read(self.networks.vae.encoder, batch, memory.action)
+            memory, features = belief.update(self.networks.filter, memory, rows)
+            actions = self.networks.act(features, None if deterministic else self._rng)
+        return actions, memory._replace(action=actions)

@@ -1,0 +1,184 @@
+"""The policy with memory: its parts, its training and its adaptation."""
+
+import cv2
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+
+from twincell.agents import load_policy, train
+from twincell.agents.connector.sac import mirror as mirrored_history
+from twincell.agents.connector.wide import belief, readings, stages
+from twincell.agents.connector.wide.memory import Candidates
+from twincell.agents.run import Run, read_config, read_table
+from twincell.agents.tasks import evaluate
+from twincell.encoders import AssemblyFeatures, ImageFeatures
+from twincell.encoders.muon import Muon
+from twincell.encoders.offset import upright
+from twincell.envs import InputError
+
+ID = "ConnectorSearch-v0"
+WIDE = {"randomize": "wide", "connector": "random"}
+TINY = {
+    "images": 20,
+    "image_steps": 2,
+    "image_width": 4,
+    "round_episodes": 2,
+    "filter_steps": 2,
+    "updates": 2,
+    "width": 8,
+}
+
+
+def run(out, settings, **keywords):
+    train(ID, out, settings=settings, workers=1, progress=False, **keywords)
+
+
+def solved(episodes, source=None, **keywords):
+    return sum(each.success for each in evaluate(ID, source, episodes=episodes, split="validation", **keywords))
+
+
+def test_the_shipped_policy_seats_plugs_in_wide_scenes_where_chance_fails():
+    assert solved(30, **WIDE) >= 27 and solved(12, "random", **WIDE, image_size=16) <= 9
+
+
+def test_it_finds_the_hole_by_touch_with_its_camera_covered():
+    env = gym.make(ID, connector="hdmi", split="validation")
+    policy, found = load_policy(env), 0
+    for seed in range(10):
+        observation, state, done = env.reset(seed=seed)[0], None, False
+        while not done:
+            action, state = policy.predict({**observation, "image": 0 * observation["image"]}, state)
+            observation, _, terminated, truncated, info = env.step(action)
+            done = terminated or truncated
+        found += info["is_success"]
+    assert found >= 8
+
+
+def test_a_new_episode_forgets_the_last_and_leaves_its_neighbours_in_the_batch_alone():
+    env = gym.make(ID, **WIDE)
+    policy, observations = load_policy(env), [env.reset(seed=seed)[0] for seed in range(2)]
+    batch = {key: np.stack([each[key] for each in observations]) for key in observations[0]}
+    first, state = policy.predict(batch)
+    second, restarted = policy.predict(batch, state)[0], policy.predict(batch, state, np.array([True, False]))[0]
+    assert restarted == pytest.approx(np.array([first[0], second[1]]), abs=1e-5) and (first != second).any(1).all()
+
+
+@pytest.mark.parametrize("quarters", [1, 2, 3])
+def test_a_camera_on_its_side_or_upside_down_gives_the_same_image(quarters):
+    observation = gym.make(ID).reset(seed=0)[0]
+    image, level = observation["image"], np.array([[0.6, -0.8, 0.0], [0.4, 0.3, 0.87]])
+    # A quarter turn anticlockwise takes what pointed down the image to its right.
+    turned = (
+        np.ascontiguousarray(np.rot90(image, quarters)),
+        np.linalg.matrix_power([[0, 1], [-1, 0]], quarters) @ level,
+    )
+    restored, projection = upright(*turned)
+    assert (restored == image).all() and projection == pytest.approx(level)
+
+
+def test_a_mirrored_reading_is_the_reading_of_the_mirrored_scene():
+    class Symmetric:
+        """Sees the plug a little to the right, in both the image and its mirror image."""
+
+        def __init__(self, side):
+            self.side = side
+
+        def locate(self, images, projections):
+            to_tool = np.eye(3)[None].copy()
+            to_tool[0, :2, :2] = np.linalg.inv(projections[0, :, :2])
+            return np.array([[*to_tool[0, :2, :2] @ (0.3 * self.side, 0.5), 0, 0.1, 0.2]]), to_tool * (0.2, 0.4, 1)
+
+    env, action, signs = gym.make(ID, **WIDE), np.array([[0.4, -0.7]]), np.array([1, -1])
+    env.reset(seed=1)
+    batch = {key: value[None] for key, value in env.step(action[0])[0].items()}
+    other = {key: mirrored_history(batch[key], signs) for key in ("wrench", "velocity")}
+    other |= {"image": batch["image"], "projection": batch["projection"] * (1, -1, 1) * [[-1], [1]]}
+    expected = readings.read(Symmetric(-1), other, action * signs)
+    found = readings.transformed(readings.read(Symmetric(1), batch, action), np.diag(signs)[None])
+    assert found == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("symmetry", readings.SYMMETRIES)
+def test_turned_features_are_those_of_the_turned_belief(symmetry):
+    def features(holes):
+        mean, _, masses = belief._summary(np.full((1, 9), 1 / 9, np.float32), holes[None].astype(np.float32))
+        return np.column_stack([mean, np.zeros((1, 4)), masses, np.zeros((1, 3))])
+
+    holes = np.random.default_rng(0).normal(0.3, 1.2, (2, 9))
+    assert belief.transformed(features(holes), symmetry) == pytest.approx(features(symmetry @ holes), abs=1e-5)
+
+
+def test_the_candidates_integrate_a_gaussian():
+    points, log_areas = Candidates.spiral(1400, 2.7)
+    density = np.exp(-((points - [[1.5], [-2.0]]) ** 2).sum(0) / 2) / (2 * np.pi)
+    assert density @ log_areas.exp().numpy() == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize("shape", [(6, 20), (20, 6)])
+def test_muon_steps_as_torchs_own_does(shape):
+    torch.manual_seed(0)
+    ours, theirs = torch.nn.Parameter(torch.ones(shape)), torch.nn.Parameter(torch.ones(shape))
+    optimizers = Muon([ours], 0.1, 0.02), torch.optim.Muon([theirs], 0.1, weight_decay=0.02, momentum=0.9)
+    for _ in range(3):
+        ours.grad = theirs.grad = torch.randn(shape)
+        for optimizer in optimizers:
+            optimizer.step()
+    assert (ours - theirs).abs().max() < 0.05 * (theirs - 1).abs().max()
+
+
+def test_a_fit_that_is_interrupted_ends_with_the_same_weights(tmp_path, monkeypatch):
+    monkeypatch.setattr(stages, "_SAVE_EVERY", 1)
+
+    def fit(name, stop_after=None):
+        torch.manual_seed(0)
+        network, calls = torch.nn.Linear(3, 1), []
+
+        def losses():
+            calls.append(None)
+            if len(calls) == stop_after:
+                raise KeyboardInterrupt
+            return {"error": (network(torch.randn(4, 3)) - 1).square().mean()}
+
+        stages.fit_stage(Run(tmp_path / name, False, None), "fit", network, losses, 120, 0.01, 0)
+        return network.weight.tolist(), len(calls)
+
+    with pytest.raises(KeyboardInterrupt):
+        fit("cut", stop_after=70)
+    assert fit("cut") == (fit("whole")[0], 70)
+
+
+def test_wide_scenes_train_with_their_own_method_which_resumes(tmp_path):
+    run(tmp_path / "whole", TINY | {"episodes": 3}, **WIDE)
+    assert read_config(tmp_path / "whole")["method"] == "wide" and len(read_table(tmp_path / "whole", "metrics")) == 2
+    whole = (tmp_path / "whole/policy.safetensors").read_bytes()
+    for episodes in (1, 3):
+        run(tmp_path / "cut", TINY | {"episodes": episodes}, **WIDE)
+    assert (tmp_path / "cut/policy.safetensors").read_bytes() == whole
+    assert AssemblyFeatures(gym.make(ID, **WIDE), tmp_path / "cut").reset(seed=0)[0].shape == (6,)
+    with pytest.raises(InputError, match="--env randomize=wide"):
+        run(tmp_path / "other", TINY, method="wide")
+
+
+def test_the_wrappers_give_the_offset_from_any_side():
+    env = ImageFeatures(gym.make(ID, randomize="wide", connector="power", split="validation"))
+    features, infos = zip(*(env.reset(seed=seed) for seed in range(30)), strict=True)
+    offsets = np.array([info["offset"] for info in infos]) / 0.0025
+    assert min(np.corrcoef(np.array(features)[:, axis], offsets[:, axis])[0, 1] for axis in range(2)) > 0.6
+
+
+def test_fine_tuning_teaches_the_encoder_a_camera_that_misleads_it(tmp_path, monkeypatch):
+    capture = "twincell.envs.connector.simulation.SimConnectorScene.capture"
+    monkeypatch.setattr(capture, lambda scene: cv2.flip(scene.robot.camera.capture().color, 1))
+    run(tmp_path, {"episodes": 3}, method="fine-tune", randomize=False)
+
+    def error(source):
+        env = ImageFeatures(gym.make(ID, randomize=False, split="validation"), source)
+        return np.mean([np.abs(2.5 * x - 1000 * info["offset"]) for x, info in (env.reset(seed=s) for s in range(10))])
+
+    assert error(tmp_path) < 0.4 < 1.5 < error(None)
+
+
+def test_a_policy_that_knows_one_camera_is_refused_in_wide_scenes():
+    with pytest.raises(InputError, match="usual scene alone"):
+        load_policy(gym.make(ID, yaw=True, **WIDE))

@@ -1,0 +1,1 @@
+"""The scenes of `randomize="wide"`: connectors as a workshop has them."""
