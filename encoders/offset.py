@@ -23,7 +23,7 @@ _FREEDOM = 4  # of the labels' Student's t, whose tails allow for a hole that is
 
 def size_labels(width: float, height: float) -> np.ndarray:
     """A plug's shorter and longer side (m), as logarithms of about unit size."""
-    return np.log(np.sort([width, height]) / 0.012)
+    return np.array([math.log(side / 0.012) for side in sorted([width, height])])
 
 
 def upright(image: np.ndarray, projection: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

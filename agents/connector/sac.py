@@ -46,9 +46,10 @@ class Learner:
         torch.manual_seed(seed)
         encoder = encoder or trainable_encoder(recipe.image_latents, recipe.series_latents, recipe.image_channels)
         size = (given + recipe.episodes * _EPISODE_STEPS) * len(self._mirrors)
-        layers = [recipe.width] * 3, [recipe.width] * 4
         settings = {"learning_rate": recipe.learning_rate, "gamma": recipe.gamma, "ent_coef": recipe.entropy}
-        self._sac = bare_sac(encoder.space(), env.action_space, seed, *layers, size, **settings)
+        self._sac = bare_sac(
+            encoder.space(), env.action_space, seed, [recipe.width] * 3, [recipe.width] * 4, size, **settings
+        )
         actor, critic = self._sac.actor, self._sac.critic
         log_std: Any = actor.log_std  # a layer, though SB3 types it as the parameter that gSDE would use
         self.actor = Actor(encoder, actor.latent_pi, actor.mu, log_std)

@@ -12,8 +12,8 @@ from twincell.agents import load_policy, train
 from twincell.agents.evaluation import Episode, play, summarize
 from twincell.agents.run import read_config, read_table
 from twincell.agents.tasks import evaluate
-from twincell.benchmarks.speed.probes import make
 from twincell.benchmarks.report.figures import share
+from twincell.benchmarks.speed.probes import make
 from twincell.benchmarks.suite import Results
 from twincell.benchmarks.work import RUNS
 from twincell.envs.connector.task import CONNECTOR_SEARCH

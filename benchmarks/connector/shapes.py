@@ -5,7 +5,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from pydantic import Field
 
 from twincell.agents.connector.recipes import METHODS
@@ -123,4 +122,6 @@ def _by_connector(results: Results, columns: Mapping[str, str]) -> Table:
         }
         for title, key in columns.items()
     }
-    return Table.by_column("Connector", {"Nearest that the policy for yaw saw (mm)": {name: f"{gaps[name]:.2f}" for name in gaps}, **table})
+    return Table.by_column(
+        "Connector", {"Nearest that the policy for yaw saw (mm)": {name: f"{gaps[name]:.2f}" for name in gaps}, **table}
+    )

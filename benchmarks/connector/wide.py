@@ -76,7 +76,7 @@ class Wide(Suite):
 
     def _row(self, name: str, seeds: range) -> dict[str, Any]:
         scenes = {"paper": {}, "L": {"connector": _L}} | {each: _WIDE | {"connector": each} for each in CATALOGUE}
-        keywords = scenes.get(name, _WIDE) | {"split": self.split}
+        keywords: dict[str, Any] = scenes.get(name, _WIDE) | {"split": self.split}
         if name not in ("another-image", "spiral"):
             source = name if name == "random" else self.policy
             return summarize(list(evaluate(CONNECTOR_SEARCH, source, episodes=len(seeds), seed=seeds[0], **keywords)))

@@ -81,7 +81,10 @@ def test_every_table_counts_its_own_episodes(run_suite, monkeypatch):
     results, _ = run_suite("any-connector", connectors="barrel,zed,random", episodes=4, recipe='{"episodes": 1}')
     assert results["shipped"]["random"]["episodes"] == 4 and results["clearance-spiral"]["0.5"]["in_time"] == 1
     rows = next(iter(shapes.AnyConnector().report(results).values()))[0].rows
-    assert " of 8" in rows["Unseen by the policy for yaw"]["Shipped"] and " of 4" in rows["Unseen by the policy for yaw"]["With yaw error"]
+    assert (
+        " of 8" in rows["Unseen by the policy for yaw"]["Shipped"]
+        and " of 4" in rows["Unseen by the policy for yaw"]["With yaw error"]
+    )
     assert rows["Close to one that it saw"]["Shipped"] == rows["random"]["Fine-tuned"] == "–"
 
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from twincell.envs.connector import bullet, parts
-from twincell.envs.connector.section import Grip
 from twincell.envs.connector.dynamics import PlugArm, PlugLoop, Socket
 from twincell.envs.connector.env import ConnectorSearchEnv
 from twincell.envs.connector.picture import ConnectorPicture
 from twincell.envs.connector.plug import Plug, offset_pose
+from twincell.envs.connector.section import Grip
 from twincell.envs.connector.spec import Connector
 from twincell.envs.connector.variation import Variation
 from twincell.envs.connector.view import ConnectorView
@@ -19,7 +19,6 @@ from twincell.envs.control import BEST_PLANT, Limits, Plant
 from twincell.envs.devices import Image, Mount
 from twincell.envs.geometry import Array, Pose, displacement, invert, make_pose
 from twincell.envs.render.renderer import Renderer
-from twincell.envs.sim.gripper_model import FINGERTIP_DISTANCE
 from twincell.envs.sim.robot import SimRobot
 from twincell.envs.sim.world import World
 from twincell.envs.task import SimulatedCell
@@ -139,9 +138,7 @@ class SimConnectorScene:
 
     def render(self) -> Image:
         # Built on first use: most envs are never drawn.
-        self._picture = self._picture or ConnectorPicture(
-            self._view, self.variation, self._panel is not None
-        )
+        self._picture = self._picture or ConnectorPicture(self._view, self.variation, self._panel is not None)
         return self._picture.draw(self.variation, self.robot.arm.tool_pose(), self._camera.render().color)
 
     def close(self) -> None:

@@ -84,11 +84,12 @@ def test_mounts_cover_every_bearing_and_the_stated_heights_and_distances():
 @pytest.mark.parametrize("connector", ["random", *CATALOGUE])
 def test_a_plug_that_is_led_to_its_hole_is_seated(connector):
     env = gym.make(ID, randomize="wide", connector=connector, image_size=16, split="validation")
+    rng = np.random.default_rng(0)  # Friction can hold a soft arm's plug just short of the hole until it is shaken.
     for seed in range(20 if connector == "random" else 2):
         (observation, info), done = env.reset(seed=seed), False
         while not done:
             assert observation in env.observation_space
-            observation, _, terminated, truncated, info = env.step(-info["offset"] / 0.001)
+            observation, _, terminated, truncated, info = env.step(-info["offset"] / 0.001 + rng.normal(0, 0.15, 2))
             done = terminated or truncated
         assert info["is_success"], seed
 
@@ -104,7 +105,9 @@ def test_the_hole_is_drawn_where_the_plug_goes_in():
         depth = view.renderer.render(fine, eye).depth - 5
         x, y = (np.indices(depth.shape)[::-1] - 40) * 0.0005
         inside = shapely.contains_xy(connector.plug.buffer(-0.0001), x, y)
-        rim = connector.hole.buffer(connector.chamfer + 0.00022).difference(connector.hole.buffer(connector.chamfer + 0.0001))
+        rim = connector.hole.buffer(connector.chamfer + 0.00022).difference(
+            connector.hole.buffer(connector.chamfer + 0.0001)
+        )
         on_rim = depth[shapely.contains_xy(rim, x, y)]
         assert depth[inside].min() > 0.0003 and depth[inside].max() == pytest.approx(connector.depth, abs=1e-4)
         seen += len(on_rim) and abs(np.median(on_rim)) < 2e-5

@@ -24,8 +24,8 @@ def offset_vae(run: Run, images: int, steps: int, width: int, seed: int, workers
         data: dict[str, torch.Tensor] = {}
         # Filled in place, since joining the shards would need twice the memory.
         for start, path in zip(starts, paths, strict=True):
-            for key, rows in storage.load(path, "images").arrays.items():
-                rows = torch.from_numpy(rows)
+            for key, array in storage.load(path, "images").arrays.items():
+                rows = torch.from_numpy(array)
                 data.setdefault(key, rows.new_empty((images, *rows.shape[1:])))[start : start + _SHARD] = rows
         torch.manual_seed(seed)
         vae = OffsetVAE(width=width)

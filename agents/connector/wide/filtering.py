@@ -55,7 +55,7 @@ class Lessons:
         moves = (offsets - np.roll(offsets, 1, axis=0)) * begun
         starts = offsets[first, :, None] + (_turns(rng.uniform(0, math.tau, _EPISODES)) @ _CANDIDATES.points)[episode]
         evidence = network.evidence(context, basis(starts, offsets - offsets[first], moves, rows))
-        sums = torch.cat([each.cumsum(0) for each in evidence.split(self._lengths[chosen].tolist())])
+        sums = torch.cat([each.cumsum(0) for each in torch.split(evidence, self._lengths[chosen].tolist())])
         density = network.log_density(context, evidence, sums)
         surprise = (density + _CANDIDATES.log_areas.to(density.device)).logsumexp(1) - density[:, 0]
         slip = network.moves(context, rows) - context.new_tensor(moves)

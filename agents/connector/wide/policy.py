@@ -77,7 +77,7 @@ class MemoryPolicy(ConnectorPolicy):
         self, observation: Any, state: State = None, episode_start: np.ndarray | None = None, deterministic: bool = True
     ) -> tuple[np.ndarray, State]:
         if isinstance(observation, dict) and "projection" not in observation:
-            count = np.shape(observation.get("image"))[:-3]
+            count = np.shape(observation.get("image", ()))[:-3]
             projection = np.broadcast_to(self._env.get_wrapper_attr("projection"), (*count, 2, 3))
             observation = {**observation, "projection": projection}
         return super().predict(observation, state, episode_start, deterministic)

@@ -1,5 +1,6 @@
 """Trains the policy with memory from nothing, or carries on where a run stopped."""
 
+import math
 import time
 from functools import partial
 from typing import Annotated
@@ -43,8 +44,8 @@ class WideRecipe(Settings):
         images: Posed pictures for the VAE. Each takes 13 kB of memory, and as much of disk.
         image_steps: Its gradient steps, on 64 pictures each.
         image_width: Its channels at 16×16.
-        rounds: How many.
-        searches: Episodes in each round. The first, whose search is not yet learned, has half as many.
+        episodes: Rounds go on until there are at least so many. Raising it goes on with a run that has ended.
+        round_episodes: In each round. The first, whose search is not yet learned, has half as many.
         filter_steps: The filter's gradient steps in each round, on 40 episodes each.
         updates: SAC's in each round, on 256 transitions each.
         gamma: The discount.
@@ -55,8 +56,8 @@ class WideRecipe(Settings):
     images: Annotated[int, Field(gt=0, le=2_000_000)] = 140_000
     image_steps: _Steps = 30_000
     image_width: Annotated[int, Field(ge=4, le=128)] = 32
-    rounds: Annotated[int, Field(gt=0, le=100)] = 4
-    searches: Annotated[int, Field(gt=0, le=100_000)] = 4000
+    episodes: _Steps = 14_000
+    round_episodes: Annotated[int, Field(gt=0, le=100_000)] = 4000
     filter_steps: _Steps = 2000
     updates: _Steps = 8000
     gamma: Annotated[float, Field(ge=0, lt=1)] = 0.95
@@ -82,10 +83,11 @@ def train(run: Run, env: Env, recipe: WideRecipe, seed: int, workers: int | None
         rows = description["metrics"]
 
     tables: list[Arrays] = []
-    for number in range(1, recipe.rounds + 1):
+    first = math.ceil(recipe.round_episodes / 2)
+    counts = [first, *[recipe.round_episodes] * math.ceil((recipe.episodes - first) / recipe.round_episodes)]
+    for number, count in enumerate(counts, 1):
         networks.save(current := run.folder / "data" / "policy.safetensors")
         collect = partial(searches, Parcel.of(current), number > 1)
-        count = recipe.searches if number > 1 else -(-recipe.searches // 2)
         starts = range(0, count, _SHARD)
         makers = [partial(collect, min(_SHARD, count - start), [seed, 4, number, start]) for start in starts]
         paths = gather_stage(run, f"searches-{number}", makers, workers or 1)

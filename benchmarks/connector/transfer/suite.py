@@ -23,7 +23,6 @@ from twincell.agents.tasks import evaluate
 from twincell.benchmarks.connector.runs import solved
 from twincell.benchmarks.connector.transfer import misleading, reported, tuning
 from twincell.benchmarks.connector.transfer.cell import TracedCell
-from twincell.benchmarks.report.figures import share
 from twincell.benchmarks.report.page import Media, Report, Table
 from twincell.benchmarks.suite import Changes, Count, Results, Suite, Words
 from twincell.benchmarks.work import RUNS, Plan, measure_all

@@ -9,9 +9,8 @@ import numpy as np
 import shapely
 from shapely import Polygon
 
-from twincell.envs.connector.section import Grip
 from twincell.envs.connector.panel import SOCKET_HEIGHT
-from twincell.envs.connector.section import Section
+from twincell.envs.connector.section import Grip, Section
 from twincell.envs.connector.spec import Connector
 from twincell.envs.connector.wide.design import MM, Design, Piece, Surface
 from twincell.envs.connector.wide.shapes import coarse, copies, disc, grown, size_of, slab
@@ -63,7 +62,7 @@ def assemble(rng: np.random.Generator, connector: Connector, design: Design) -> 
         level = max(level, 1.5 * MM - design.exposed, -_DEEPEST_RECESS)
         room = size_of(connector.plug) + 2 * reach
         size = np.maximum(np.maximum(size_of(held) + 2 * MM, room), size_of(design.body) + MM) + rng.uniform(0, 5 * MM)
-        cutout = slab(*size, radius=rng.uniform(0, 1.5) * MM)
+        cutout = slab(size, radius=rng.uniform(0, 1.5) * MM)
         floor = Prism(cutout.difference(design.body), rng.uniform(0, 1.5) * MM, SOCKET_HEIGHT)
         own.append((Surface.PANEL if rng.random() < 0.5 else Surface.SOCKET, floor))
     elif rng.random() < 0.5:
@@ -79,7 +78,7 @@ def assemble(rng: np.random.Generator, connector: Connector, design: Design) -> 
         pieces.append((Surface.PANEL, Prism(panel.difference(cutouts), level, SOCKET_HEIGHT)))
         panels.append(Section(panel.difference(cutout), level))
     # Where the tip and the housing can go, nothing may stand above the face.
-    swept = slab(*size_of(held) + 2 * (connector.start_range + connector.search_range))
+    swept = slab(size_of(held) + 2 * (connector.start_range + connector.search_range))
     pieces += _fittings(rng, cutouts, swept, level)
     for place in places[1:]:
         if design.housing and rng.random() < 0.3 and (np.abs(place) > size_of(held) + reach + 2 * MM).any():
@@ -98,7 +97,7 @@ def assemble(rng: np.random.Generator, connector: Connector, design: Design) -> 
 
 def meshes_of(pieces: list[Piece], table: float = SOCKET_HEIGHT) -> dict[Surface, Mesh]:
     """One mesh for each surface, and one for the table at that z."""
-    prisms = defaultdict(list, {Surface.TABLE: [Prism(slab(2.0, 2.0), table, table + MM)]})
+    prisms = defaultdict(list, {Surface.TABLE: [Prism(slab((2.0, 2.0)), table, table + MM)]})
     for surface, prism in pieces:
         if prism.outline.area:
             prisms[surface].append(prism)
@@ -107,7 +106,9 @@ def meshes_of(pieces: list[Piece], table: float = SOCKET_HEIGHT) -> dict[Surface
 
 def fingers(grip: Grip) -> list[Piece]:
     """The fingertips, which close along x."""
-    pair = copies(slab(*_FINGER, radius=MM), [(grip.middle + side * (grip.half_gap + _FINGER[0] / 2), 0.0) for side in (-1, 1)])
+    pair = copies(
+        slab(_FINGER, radius=MM), [(grip.middle + side * (grip.half_gap + _FINGER[0] / 2), 0.0) for side in (-1, 1)]
+    )
     return [(Surface.FINGER, Prism(pair, -grip.distance - 0.045, -grip.distance))]
 
 
@@ -158,7 +159,7 @@ def _fittings(rng: np.random.Generator, ports: Polygon, swept: Polygon, level: f
     pieces: list[Piece] = []
     for _ in range(rng.integers(9) * (rng.random() < 0.75)):
         size, place = rng.uniform(2, 16, 2) * MM, rng.uniform(-1, 1, 2) * (size_of(swept) / 2 + 0.018)
-        outline = disc(size[0], place) if rng.random() < 0.5 else slab(*size, rng.uniform(0, 2) * MM, place)
+        outline = disc(size[0], place) if rng.random() < 0.5 else slab(size, rng.uniform(0, 2) * MM, place)
         top = level - rng.choice([0.05 * MM, rng.uniform(0, 3 * MM), rng.uniform(0, 14 * MM)])
         if outline.intersects(swept):
             top = max(top, min(level - 0.05 * MM, 0.0))

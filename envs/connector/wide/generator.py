@@ -87,9 +87,9 @@ def _arms(rng: np.random.Generator, width: float, height: float) -> Polygon:
     """An L, a T, a U, a cross or the like."""
     size, thickness = np.array([width, height]), rng.uniform(3, 7) * MM
     room = (size - thickness) / 2
-    bars = [slab(width, thickness, at=(0, room[1] * rng.choice([-1, 0, 1], p=[0.4, 0.2, 0.4])))]
+    bars = [slab((width, thickness), at=(0, room[1] * rng.choice([-1, 0, 1], p=[0.4, 0.2, 0.4])))]
     for side in ((-1,), (0,), (1,), (-1, 1))[rng.integers(4)]:
-        bars.append(slab(thickness, height, at=(side * room[0], 0)))
+        bars.append(slab((thickness, height), at=(side * room[0], 0)))
     shape = shapely.union_all(bars).simplify(1e-6)
     return affinity.rotate(shape, 90) if rng.random() < 0.5 else shape
 
@@ -103,18 +103,18 @@ def _around(rng: np.random.Generator, outline: Polygon, margin: float) -> Polygo
     if kind < 0.5 and radius < 0.75 * size.min():
         return disc(2.03 * (radius + margin))
     margins = margin * rng.uniform(0.6, 1.3, 2)
-    return slab(*(size + 2 * margins), radius=rng.uniform(0, 2) * margins.min() * (rng.random() < 0.7))
+    return slab(size + 2 * margins, radius=rng.uniform(0, 2) * margins.min() * (rng.random() < 0.7))
 
 
 def _insert(rng: np.random.Generator, plug: Polygon) -> Any:
     """A tongue, or rows of pins."""
     size = size_of(plug)
     if rng.random() < 0.5:
-        shape = slab(*size * rng.uniform(0.2, 0.8, 2), at=size * rng.uniform(-0.15, 0.15, 2) * (rng.random(2) < 0.4))
+        shape = slab(size * rng.uniform(0.2, 0.8, 2), at=size * rng.uniform(-0.15, 0.15, 2) * (rng.random(2) < 0.4))
     else:
         counts = np.minimum(rng.integers(1, 5, 2), np.ceil(size / (3 * MM))).astype(int)
-        places = (np.indices(counts).reshape(2, -1).T + 0.5) / counts - 0.5
-        shape = copies(slab(*np.minimum(rng.uniform(0.6, 2.5, 2) * MM, size / counts / 2)), 0.8 * size * places)
+        places = (np.indices(counts.tolist()).reshape(2, -1).T + 0.5) / counts - 0.5
+        shape = copies(slab(np.minimum(rng.uniform(0.6, 2.5, 2) * MM, size / counts / 2)), 0.8 * size * places)
     inside = shape.intersection(plug.buffer(-0.3 * MM))
     return inside if inside.area > 0.1 * MM**2 and inside.geom_type.endswith("Polygon") else None
 
@@ -129,7 +129,7 @@ def _plug_details(rng: np.random.Generator, plug: Polygon, housing: Polygon | No
         axis, count = rng.integers(2), rng.integers(1, 7)
         stripe = np.where(np.arange(2) == axis, size / count * rng.uniform(0.15, 0.5), 2 * size)
         places = np.outer((np.arange(count) + 0.5) / count - 0.5, 0.8 * size * (np.arange(2) == axis))
-        low, marks = rng.uniform(0.05, 0.5) * exposed, copies(slab(*stripe), places).intersection(skin)
+        low, marks = rng.uniform(0.05, 0.5) * exposed, copies(slab(stripe), places).intersection(skin)
         if marks.area and marks.geom_type.endswith("Polygon"):
             pieces.append((Surface.TIP, Prism(marks, -low - rng.uniform(1, 4) * MM, -low)))
     for _ in range(rng.integers(4)):
@@ -139,7 +139,7 @@ def _plug_details(rng: np.random.Generator, plug: Polygon, housing: Polygon | No
             outline = grown(around, rng.uniform(0.1, 1.5) * MM)
         else:
             corner = corners(around)[rng.integers(len(corners(around)))] * (rng.permutation(2) | (rng.random() < 0.3))
-            outline = slab(*rng.uniform(2, 8, 2) * MM, radius=MM, at=corner)
+            outline = slab(rng.uniform(2, 8, 2) * MM, radius=MM, at=corner)
         pieces.append(
             (
                 Surface.TRIM if rng.random() < 0.4 else Surface.HOUSING,

@@ -22,10 +22,10 @@ def grown(outline: BaseGeometry, margin: float, round_corners: bool = False) -> 
     return coarse(Polygon((result if result.geom_type == "Polygon" else result.convex_hull).exterior))
 
 
-def slab(width: float, height: float, radius: float = 0.0, at: ArrayLike = (0.0, 0.0)) -> Polygon:
+def slab(size: ArrayLike, radius: float = 0.0, at: ArrayLike = (0.0, 0.0)) -> Polygon:
     """A rectangle with round corners, whose radius is at most half of its shorter side."""
-    radius = min(radius, 0.499 * min(width, height))
-    half = np.array([width, height]) / 2 - radius
+    radius = min(radius, 0.499 * np.min(size))
+    half = np.divide(size, 2) - radius
     core = shapely.box(*(np.subtract(at, half)), *(np.add(at, half)))
     return coarse(core.buffer(radius, quad_segs=6 if radius > 0.003 else 3)) if radius else core
 

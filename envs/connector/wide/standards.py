@@ -51,7 +51,7 @@ def true_design(connector: Connector, proud: float | None) -> Design | None:
 
 def _slab(width: float, height: float, radius: float = 0.0, x: float = 0.0, y: float = 0.0) -> Any:
     """`slab`, in millimetres."""
-    return slab(width * MM, height * MM, radius * MM, (x * MM, y * MM))
+    return slab((width * MM, height * MM), radius * MM, (x * MM, y * MM))
 
 
 def _row(outline: Any, xs: Any, y: float = 0.0) -> Any:
