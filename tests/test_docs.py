@@ -13,6 +13,7 @@ import typer
 from twincell import agents
 from twincell.cli.main import app
 from twincell.encoders.threads import one_thread
+from twincell.envs.tests.assemblies import MATING, save
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -50,6 +51,7 @@ def test_a_pages_snippets(page, tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp()))
     trimesh.creation.box((0.05, 0.04, 0.04)).export("fruit.stl")
     trimesh.creation.box((0.25, 0.025, 0.02)).export("tool.stl")
+    save(MATING["hexagon"][0](), tmp_path)
     env = gym.make("FruitGrasp-v0" if "fruit" in page.name else "ConnectorSearch-v0")
     observation = env.reset(seed=0)[0]
     names = {"gym": gym, "load_policy": agents.load_policy, "env": env, "observation": observation, "state": None}

@@ -170,8 +170,9 @@ def test_the_cache_gives_the_same_parts_and_notices_a_changed_file(tmp_path, mon
     assert again == first and again.cad is not first.cad
     assert np.array_equal(again.cad.socket_mesh.vertices, first.cad.socket_mesh.vertices)
     assert isinstance(first.plug, shapely.Polygon) and len(first.plug.interiors) == 1
+    before = make(spec).unwrapped.file_digests
     save(MATING["hexagon"][0](), tmp_path)
-    assert set(parse_connector(spec).cad.digests).isdisjoint(first.cad.digests)
+    assert len(before) == 2 and before.items().isdisjoint(make(spec).unwrapped.file_digests.items())
 
 
 def test_a_copy_and_pybullet_play_the_same_episode(tmp_path):

@@ -109,8 +109,7 @@ class RealConnectorScene(RealScene):
         if plug is None or not -FACE_TOLERANCE <= plug.height - face <= FACE_TOLERANCE + lead_in:
             self._locate_socket(len(offset))
             plug = self._touch(offset)
-        # A plug that starts over the hole never touches the face, which has then just been measured.
-        # Nor need one that lands on a lead-in.
+        # A plug that starts over the hole or its lead-in never touches the face, which has then been measured before.
         face = self._bend - self.depth
         self._plug, self._face = plug, face if plug.has_dropped() or (lead_in and plug.height > face) else plug.height
         return plug
