@@ -146,7 +146,10 @@ def _socket(rng: np.random.Generator, connector: Connector, design: Design, cham
 def _neighbours(rng: np.random.Generator, design: Design) -> Array:
     """The ports' places, in pitches. The first is the socket's own."""
     places = [(0, 0)]
-    if design.proud is not None and rng.random() < (0.85 if any(design.pitch) else 0.45):
+    if design.pitch[0] and design.pitch[0] < size_of(design.body)[0] + MM:
+        # Ports that touch are ganged, as a switch's are.
+        places = [(x, y) for x in (0, -1, 1, -2, 2) for y in range(rng.integers(1, 3))]
+    elif design.proud is not None and rng.random() < (0.85 if any(design.pitch) else 0.45):
         near = (-1, 1, -2, 2) if size_of(design.body).max() < 0.015 else (-1, 1)
         columns, rows = ([0, *(step for step in near if rng.random() < 0.75)] for _ in range(2))
         kind = rng.random()

@@ -23,7 +23,7 @@ _CHANCES = {
 }
 _USUAL_CHANCES = 0.35, 0.0
 _TINTS = {"steel": (0.62, 0.62, 0.62), "gold": (0.9, 0.65, 0.28), "copper": (0.85, 0.5, 0.38)}
-_COLORS = {"black": (0.025, 0.025, 0.027), "clear": (0.5, 0.52, 0.52), "green": (0.15, 0.8, 0.12)}
+_COLORS = {"black": (0.025, 0.025, 0.027), "clear": (0.5, 0.52, 0.52)}
 # Chances that one surface is of another's material: black on black, or bare metal on bare metal.
 _ALIKE = (
     (Surface.SOCKET, Surface.PANEL, 0.3),

@@ -78,6 +78,7 @@ _DESIGNS: dict[str, dict[str, Any]] = {
         "body": _slab(31, 23, 2),
         "shell": 0.0,
         "proud": 3 * MM,
+        "pitch": (52 * MM, 28 * MM),
         "insert": copies(_slab(2, 4), [(-7 * MM, 2 * MM), (0, -2 * MM), (7 * MM, 2 * MM)]),
         "details": [
             _piece(Surface.SOCKET, _row(_slab(9, 12, 4), (-20, 20)), 0.5, 3),
@@ -112,10 +113,10 @@ _DESIGNS: dict[str, dict[str, Any]] = {
         "details": [
             _piece(Surface.TIP, _row(_slab(0.5, 1), 1.02 * (np.arange(8) - 3.5), y=-3.52), -4, -0.3),
             _piece(Surface.PLUG, _slab(3.2, 0.8, y=5), -20, -14.2),
-            _piece(Surface.FITTING, _row(_slab(2.2, 1.6), (-5, 5), y=4.9), -0.02, 1),
+            _piece(Surface.INSERT, _row(_slab(2.2, 1.6), (-5, 5), y=4.9), -0.02, 1),
         ],
         "finishes": {Surface.PLUG: "clear", Surface.TIP: "gold", Surface.INSERT: "gold", Surface.SOCKET: "steel"}
-        | {Surface.FITTING: "green"},
+        | {Surface.FITTING: "steel", Surface.PANEL: "black"},
     },
     # A hood on a flange, at nine pins between two jack screws.
     "d-sub": _overmould(6.2, _slab(31, 13, 2), 30, 6)
