@@ -96,11 +96,12 @@ def test_stock_sac_trains_on_a_cell(tmp_path):
 
 def test_fine_tuning_labels_its_first_episode_from_where_the_socket_is(tmp_path):
     cell, out = tmp_path / "cell.toml", tmp_path / "run"
-    train = ["train", "ConnectorSearch-v0", "--cell", cell, "--out", out, "--method=fine-tune", "--set=episodes=1"]
+    train = ["train", "ConnectorSearch-v0", "--cell", cell, "--out", out, "--set=episodes=1"]
     with virtual_cell(cell, VirtualCellOptions(lock_step=True)) as client:
         client.request(OperatorRequest("move_socket 0.003 0 0", ""))
         run_here(*train)
         assert client.truth()["seated"]
+    assert json.loads((out / "run.json").read_text())["config"]["method"] == "fine-tune"
     offsets = storage.load(out / "episodes/00001.safetensors", "episode").arrays["info/offset"]
     # The plug ended in the hole, and each step moved it by a millimetre at most.
     assert np.abs(offsets[-1]).max() < 0.0006 and np.abs(np.diff(offsets, axis=0)).max() < 0.0016

@@ -94,7 +94,7 @@ _method = partial(Method, train, on_a_robot=ON_A_ROBOT)
 DEFAULT, FROM_SCRATCH = _method(METHODS["default"], substitute=_in_place_of_default), _method(METHODS["default"])
 GENERAL, AFE, END_TO_END = _method(METHODS["general"]), _method(METHODS["afe"]), _method(METHODS["end-to-end"])
 # A robot has one look, so all of its three minutes go into that.
-FINE_TUNE = _method(METHODS["fine-tune"], on_a_robot={**ON_A_ROBOT, "episodes": 13})
+FINE_TUNE = _method(METHODS["fine-tune"], on_a_robot={**ON_A_ROBOT, "episodes": 16})
 
 
 def has_converged(env: Env, policy: Policy) -> bool:

@@ -46,9 +46,9 @@ def test_the_shallowest_and_the_deepest_plug_are_seated(depth):
     assert all(episode.success for episode in played)
 
 
-def test_a_policy_that_is_stuck_tries_elsewhere_for_a_while():
-    env = gym.make(ID, connector="barrel")
-    policy, observation = load_policy(env), env.reset(seed=0, options={"offset": (0.0005, 0.0)})[0]
+def test_the_policy_for_yaw_circles_for_a_while_when_it_is_stuck():
+    env = gym.make(ID, connector="barrel", yaw=True)
+    policy, observation = load_policy(env), env.reset(seed=0, options={"offset": (0.0005, 0.0, 0.0)})[0]
     actions, state = [], None
     for _ in range(30):
         action, state = policy.predict(observation, state)
@@ -105,8 +105,8 @@ def test_a_run_from_before_a_setting_existed_resumes(tmp_path):
         run(tmp_path / "yaw", "default", TINY | {"encoders": str(tmp_path / "run")}, yaw=True)
 
 
-def test_fine_tuning_removes_an_error_in_where_the_hole_is_seen_and_resumes(tmp_path):
-    actor = Actor.load(shipped_file(ID))
+def test_fine_tuning_a_policy_without_memory_removes_an_error_in_where_the_hole_is_seen_and_resumes(tmp_path):
+    actor = Actor.load(shipped_file(f"{ID}-yaw"))
     with torch.no_grad():
         actor.encoder.image.output.bias[:2] += torch.tensor([0.8, -0.6])  # 2.5 mm
     (tmp_path / "wrong").mkdir()
@@ -120,8 +120,9 @@ def test_fine_tuning_removes_an_error_in_where_the_hole_is_seen_and_resumes(tmp_
                 "fine-tune",
                 {"fine_tune": str(tmp_path / "wrong"), "episodes": episodes},
                 connector="usb-a",
+                yaw=True,
             )
 
     assert (tmp_path / "cut/policy.safetensors").read_bytes() == (tmp_path / "whole/policy.safetensors").read_bytes()
-    assert solved(tmp_path / "wrong", 6, connector="usb-a") <= 3
-    assert solved(tmp_path / "whole", 6, connector="usb-a") == 6
+    assert solved(tmp_path / "wrong", 6, connector="usb-a", yaw=True) <= 3
+    assert solved(tmp_path / "whole", 6, connector="usb-a", yaw=True) == 6

@@ -73,7 +73,7 @@ def test_every_number_in_a_recipe_has_a_bound(env_id, method, tmp_path):
 @pytest.mark.parametrize("value", [np.nan, np.inf, 1e20])
 def test_diverged_weights_are_neither_saved_nor_loaded(env_id, value, tmp_path, monkeypatch):
     path = shutil.copy(shipped_file(env_id), tmp_path / POLICY_FILE)
-    arrays, description = storage.load(path, KINDS[env_id])
+    arrays, description = storage.load(path, kind := storage.read_header(path)["kind"])
     arrays[next(name for name in arrays if name.endswith("bias"))][0] = value
     with pytest.raises(InputError, match="diverged"):
         storage.save(path, KINDS[env_id], arrays, description)

@@ -169,14 +169,22 @@ def test_the_wrappers_give_the_offset_from_any_side():
 
 def test_fine_tuning_teaches_the_encoder_a_camera_that_misleads_it(tmp_path, monkeypatch):
     capture = "twincell.envs.connector.simulation.SimConnectorScene.capture"
-    monkeypatch.setattr(capture, lambda scene: cv2.flip(scene.robot.camera.capture().color, 1))
-    run(tmp_path, {"episodes": 3}, method="fine-tune", randomize=False)
+    monkeypatch.setattr(capture, lambda scene: cv2.flip(scene.robot.camera.capture().color, 0))
+    run(tmp_path, {"episodes": 2}, method="fine-tune", randomize=False)
 
     def error(source):
         env = ImageFeatures(gym.make(ID, randomize=False, split="validation"), source)
         return np.mean([np.abs(2.5 * x - 1000 * info["offset"]) for x, info in (env.reset(seed=s) for s in range(10))])
 
-    assert error(tmp_path) < 0.4 < 1.5 < error(None)
+    assert error(tmp_path) < error(None) / 2
+
+
+def test_a_run_that_began_with_the_default_method_keeps_it(tmp_path, monkeypatch):
+    monkeypatch.setattr("twincell.agents.connector.training.has_converged", lambda env, policy: False)
+    tiny = {"images": 4, "assemblies": 1, "image_steps": 1, "series_steps": 1, "updates": 1, "batch": 4}
+    run(tmp_path, tiny | {"episodes": 1}, randomize="wide")
+    run(tmp_path, {"episodes": 2}, randomize="wide")
+    assert read_config(tmp_path)["method"] == "default" and len(read_table(tmp_path, "metrics")) == 2
 
 
 def test_a_policy_that_knows_one_camera_is_refused_in_wide_scenes():

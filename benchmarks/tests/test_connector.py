@@ -76,6 +76,7 @@ def test_another_image_changes_the_image_alone():
 
 
 def test_every_table_counts_its_own_episodes(run_suite, monkeypatch):
+    monkeypatch.setattr("twincell.agents.connector.wide.adaptation._STEPS", 1)
     monkeypatch.setattr(shapes, "_CLEARANCES", (0.5,))
     monkeypatch.setattr(shapes, "SHIPPED", Recipe(images=4, assemblies=1, episodes=1))
     results, _ = run_suite("any-connector", connectors="barrel,zed,random", episodes=4, recipe='{"episodes": 1}')
