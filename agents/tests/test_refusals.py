@@ -76,11 +76,11 @@ def test_diverged_weights_are_neither_saved_nor_loaded(env_id, value, tmp_path, 
     arrays, description = storage.load(path, kind := storage.read_header(path)["kind"])
     arrays[next(name for name in arrays if name.endswith("bias"))][0] = value
     with pytest.raises(InputError, match="diverged"):
-        storage.save(path, KINDS[env_id], arrays, description)
+        storage.save(path, kind, arrays, description)
     assert path.read_bytes() == shipped_file(env_id).read_bytes()
     with monkeypatch.context() as patch:
         patch.setattr(storage, "_has_diverged", lambda *_: False)  # as 0.3.0 saved
-        storage.save(path, KINDS[env_id], arrays, description)
+        storage.save(path, kind, arrays, description)
     with pytest.raises(InputError, match="NaN or huge weights"):
         load_policy(gym.make(env_id), path)
 

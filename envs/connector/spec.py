@@ -179,7 +179,7 @@ def parse_connector(value: "str | Mapping[str, Any] | Connector") -> Connector:
     given = {key: each for key, each in value.items() if each is not None}
     if given.keys() & {"plug", "socket"}:
         return _from_cad(given)
-    for key in value:
+    for key in given:
         checks.choice(
             "each key of connector", key, ["shape", *_RANGES, *_FORCES, "diameter", "outline", "plug", "socket"]
         )
