@@ -18,7 +18,7 @@ from twincell.envs.files import write_file
 from twincell.envs.objects.cache import MESH_ARRAYS, UNREADABLE
 from twincell.envs.render.mesh import Mesh
 
-FORMAT = 1  # raise it whenever the same files would give another result
+FORMAT = 2  # raise it whenever the same files would give another result
 _MESHES = ("plug_mesh", "socket_mesh")
 
 

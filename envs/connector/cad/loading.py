@@ -156,13 +156,14 @@ def _grip(contact: Contact) -> Grip:
         across = clipped(held, tip - distance)[..., 0]
         return float(across.min()), float(across.max())
 
-    distance = max(0.0, length - HELD_LENGTH)
+    # Less of a short plug is held, so that the fingers hide less of it from the camera.
+    distance = length - min(length / 2, float(np.clip(length - PLUG_LENGTH + HELD_LENGTH, _FINGER, HELD_LENGTH)))
     left, right = pads(distance)
     fingers = shapely.union_all(
         [shapely.box(side, y - _FINGER, side + _FINGER, y + _FINGER) for side in (left - _FINGER, right)]
     )
     in_the_way = (height for height in parts.socket.levels if parts.socket.at(height).intersects(fingers))
-    distance = max(distance, parts.overlap - next(in_the_way, np.inf) + 2 * LEVEL_STEP, min(length / 3, HELD_LENGTH))
+    distance = max(distance, parts.overlap - next(in_the_way, np.inf) + 2 * LEVEL_STEP)
     if length - distance < _LEAST_HELD:
         raise Misfit("too little of the seated plug stands out for the fingers; give a 'depth' at which to stop", parts)
     left, right = pads(distance)
