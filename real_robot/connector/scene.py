@@ -1,6 +1,7 @@
 """The connector task's scene on a real or virtual cell."""
 
 import math
+from functools import cached_property
 from typing import NoReturn
 
 import cv2
@@ -70,11 +71,14 @@ class RealConnectorScene(RealScene):
         self._unseated, self._knows_depth = _MOST_UNSEATED, False
         super().__init__(env, cell)
         self.robot.held = room.held_points(env.connector, self._flange_from_tool)
-        # A camera that was never calibrated is taken to be mounted as the simulation's usually is.
-        self.projection, camera = USUAL_PROJECTION, self.robot.camera
-        if camera.mount.pose is not None:
-            tool_from_camera = invert(self.seated) @ camera.mount.base_from_camera(self.seated)
-            self.projection = projection(camera.intrinsics.cropped(*self._settings.crop, self._size), tool_from_camera)
+
+    @cached_property
+    def projection(self) -> Array:
+        """By the camera's calibration. One that has none is taken to be mounted as the simulation's usually is."""
+        if (camera := self.robot.camera).mount.pose is None:
+            return USUAL_PROJECTION
+        tool_from_camera = invert(self._taught) @ camera.mount.base_from_camera(self._taught)
+        return projection(camera.intrinsics.cropped(*self._settings.crop, self._size), tool_from_camera)
 
     def prepare(self, env: ConnectorSearchEnv, cell: Cell) -> None:
         self._settings, self._connector, self._size = cell.table(ConnectorTable), env.connector, env.image_size

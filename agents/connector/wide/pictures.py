@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+from shapely import Polygon
 
 from twincell.agents.connector.collection import offset_labels, posed_offsets
 from twincell.agents.dataset import join, stack
@@ -33,7 +34,9 @@ def pictures(count: int, rng: np.random.Generator) -> Arrays:
 
 def labelled(image: np.ndarray, projection: Array, offset: Array, connector: Connector) -> Arrays:
     """One row of `pictures`, for a plug at an offset of x, y (m) and yaw (rad)."""
-    outline, plug = corners(connector.plug), offset_pose(offset, 0.0)
+    # A CAD plug may be several pins.
+    whole = connector.plug if isinstance(connector.plug, Polygon) else connector.plug.convex_hull
+    outline, plug = corners(whole), offset_pose(offset, 0.0)
     footprints = []
     for points in (outline @ plug[:2, :2].T, outline - offset[:2]):
         pixels = (points @ projection[:, :2].T / VIEW + 0.5) * FOOTPRINT * _FINE
