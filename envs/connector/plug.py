@@ -78,9 +78,10 @@ class Plug:
             if reading.overloaded:
                 raise self._controller.halt(excess_force(approach.force_limit))
             if self.has_dropped() or -reading.wrench[-4:, 2].mean() > 0.85 * PRESS:
-                # On a chamfer the plug stops below the face, so there the face as expected counts too.
+                # A chamfer or contact springs stop the plug below the face, so there the face as expected counts too.
+                short = self._lead_in or (self.height > self.face and not self.has_dropped())
                 expected = PRESS / self._stiffness - self._depth
-                self.face = min(self.face, min(self._pressed_height(), expected) if self._lead_in else self.height)
+                self.face = min(self.face, min(self._pressed_height(), expected) if short else self.height)
                 return
         fault = MotionFault("the plug stopped above the socket, touching nothing; check the workspace's floor")
         raise self._controller.halt(fault)

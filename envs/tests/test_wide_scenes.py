@@ -17,6 +17,7 @@ from twincell.envs.geometry import Intrinsics, invert, look_at, moved
 from twincell.envs.render import mesh
 from twincell.envs.render.extrusion import Prism, extrude
 from twincell.envs.render.shaded import Exposure, Lamp, Lighting, Material, ShadedRenderer
+from twincell.envs.task import SimulatedCell
 
 ID = "ConnectorSearch-v0"
 ABOVE = look_at((0, 0, 0.5), (0, 0, 0), (0, 1, 0))
@@ -92,6 +93,14 @@ def test_a_plug_that_is_led_to_its_hole_is_seated(connector):
             observation, _, terminated, truncated, info = env.step(-info["offset"] / 0.001 + rng.normal(0, 0.15, 2))
             done = terminated or truncated
         assert info["is_success"], seed
+
+
+@pytest.mark.parametrize("stiffness", [10_000, 40_000, 150_000])
+def test_a_plug_that_starts_in_its_hole_and_on_its_springs_is_seated(stiffness):
+    connector = {"width": 0.012, "height": 0.008, "sliding_force": 7}
+    env = gym.make(ID, connector=connector, cell=SimulatedCell(stiffness=stiffness))
+    env.reset(seed=0, options={"offset": (0.0, 0.0)})
+    assert env.step(np.zeros(2))[4]["is_success"]
 
 
 def test_the_hole_is_drawn_where_the_plug_goes_in():
