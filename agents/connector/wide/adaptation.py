@@ -18,7 +18,7 @@ from twincell.agents.connector.wide.stages import fit_stage
 from twincell.agents.dataset import Trajectory, join, stack
 from twincell.agents.environments import Env
 from twincell.agents.rollout import Step, rollout
-from twincell.agents.run import POLICY_FILE, Row, Run, trained_on
+from twincell.agents.run import POLICY_FILE, Row, Run, read_config, trained_on
 from twincell.encoders.image import SIZE, to_size
 from twincell.encoders.offset import OffsetVAE, upright
 from twincell.encoders.storage import Arrays
@@ -30,6 +30,8 @@ _WANDER = 40  # steps, after which the plug heads for its hole, to be seated wit
 _STEPS, _RATE = 50, 4e-4  # gradient steps for each episode
 _OWN, _REHEARSED = 24, 8  # images in a batch: the cell's, and generated ones, without which it would forget the rest
 _GENERATED = 2  # pictures for each gradient step
+_RESETS = 200  # for each episode in a randomised simulation, each of which adds one image
+_MOST_IMAGES = 20_000  # of either kind: 260 MB
 _SHIFT = 2  # pixels: a camera creeps on its mount
 
 
@@ -46,8 +48,14 @@ def adapt(run: Run, env: Env, networks: Networks, episodes: int, seed: int) -> N
         rows.append({**outcome(number, episode), "seconds": time.process_time() - began})
         run.record("metrics", rows)
 
+    if env.get_wrapper_attr("randomize") and not read_config(run.folder)["on_a_robot"]:
+        # Each simulated reset draws another scene, and a VAE that is fitted to a few of them gets worse at the rest.
+        seeds = np.random.default_rng([seed, 6]).integers(1 << 63, size=min(_RESETS * episodes, _MOST_IMAGES)).tolist()
+        starts = (env.reset(seed=each) for each in run.track(seeds, "Drawing scenes", len(seeds)))
+        tables.append(stack([_row(env, observation["image"], info["offset"]) for observation, info in starts]))
+
     steps = _STEPS * episodes
-    own, generated = join(tables), pictures(_GENERATED * steps, np.random.default_rng([seed, 5]))
+    own, generated = join(tables), pictures(min(_GENERATED * steps, _MOST_IMAGES), np.random.default_rng([seed, 5]))
 
     def losses() -> dict[str, torch.Tensor]:
         batches = [_drawn(own, _OWN), _drawn(generated, _REHEARSED)]
@@ -88,16 +96,18 @@ def _wander(env: Env, seed: int) -> Trajectory:
     episode = Trajectory.of(rollout(env, act, seed))
     # Each seating measures the seat anew. The last offset already allows for that.
     episode.infos["offset"][:-1] -= env.get_wrapper_attr("seat_shift")
-    connector, projection = env.get_wrapper_attr("connector"), env.get_wrapper_attr("projection")
-    rows = []
-    for image, offset in zip(
-        to_size(torch.from_numpy(episode.observations["image"])), episode.infos["offset"], strict=True
-    ):
-        rows.append(labelled(*upright(image, projection), np.append(offset, 0.0), connector))
-    table = stack(rows)
+    table = stack(
+        [_row(env, *each) for each in zip(episode.observations["image"], episode.infos["offset"], strict=True)]
+    )
     return episode._replace(
         observations=episode.observations | {"image": table.pop("image")}, infos=episode.infos | table
     )
+
+
+def _row(env: Env, image: np.ndarray, offset: Array) -> Arrays:
+    """What `labelled` gives for an image of the env's present episode."""
+    view = upright(to_size(torch.from_numpy(image[None]))[0], env.get_wrapper_attr("projection"))
+    return labelled(*view, np.append(offset, 0.0), env.get_wrapper_attr("connector"))
 
 
 def _drawn(table: Arrays, count: int) -> dict[str, torch.Tensor]:
