@@ -116,11 +116,11 @@ class OffsetVAE(VAE):
         mean, log_variance = self.posterior(images)
         spread = (log_variance / 2).exp()
         errors = (mean[:, :LABELS] - labels.to(mean.device)) / spread[:, :LABELS]
-        surprise = log_variance[:, :LABELS] / 2 + (_FREEDOM + 1) / 2 * torch.log1p(errors.square() / _FREEDOM)
+        nll = log_variance[:, :LABELS] / 2 + (_FREEDOM + 1) / 2 * torch.log1p(errors.square() / _FREEDOM)
         free = mean[:, LABELS:] + torch.randn_like(mean[:, LABELS:]) * spread[:, LABELS:]
         divergence = (mean.square() + spread.square() - 1 - log_variance)[:, LABELS:].sum(1) / 2
         return {
-            "label": surprise.mean(0) @ mean.new_tensor(_LABEL_WEIGHTS),
+            "label": nll.mean(0) @ mean.new_tensor(_LABEL_WEIGHTS),
             "reconstruction": self.reconstruction_loss(torch.cat([mean[:, :LABELS], free], 1), footprints).mean(),
             "divergence": _DIVERGENCE_WEIGHT * divergence.mean(),
         }

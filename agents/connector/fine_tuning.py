@@ -93,6 +93,8 @@ def _load_source(env: gym.Env[Any, Any], source: str) -> Actor | Networks:
     path = shipped_file(CONNECTOR_SEARCH) if source == SHIPPED else Path(source, POLICY_FILE)
     if isinstance(policy := load(env, path), MemoryPolicy):
         return policy.networks
+    if env.get_wrapper_attr("randomize") == "wide":
+        raise InputError(f"{source} has no memory, and fine-tuning cannot teach it wide scenes; use another run")
     if policy.actor.encoder.image is None:
         raise InputError(f"{source} has no image encoder to fine-tune; use another run")
     return policy.actor

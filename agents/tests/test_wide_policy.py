@@ -149,15 +149,25 @@ def test_a_fit_that_is_interrupted_ends_with_the_same_weights(tmp_path, monkeypa
 
 
 def test_wide_scenes_train_with_their_own_method_which_resumes(tmp_path):
-    run(tmp_path / "whole", TINY | {"episodes": 3}, **WIDE)
+    run(tmp_path / "whole", TINY | {"episodes": 3}, seed=2**32 - 1, **WIDE)
     assert read_config(tmp_path / "whole")["method"] == "wide" and len(read_table(tmp_path / "whole", "metrics")) == 2
     whole = (tmp_path / "whole/policy.safetensors").read_bytes()
     for episodes in (1, 3):
-        run(tmp_path / "cut", TINY | {"episodes": episodes}, **WIDE)
+        run(tmp_path / "cut", TINY | {"episodes": episodes}, seed=2**32 - 1, **WIDE)
+        assert not any(tmp_path.glob("cut/data/pictures-*"))
+        # As a kill just after the VAE is written leaves it.
+        (tmp_path / "cut/data/pictures-000000.safetensors").touch()
     assert (tmp_path / "cut/policy.safetensors").read_bytes() == whole
     assert AssemblyFeatures(gym.make(ID, **WIDE), tmp_path / "cut").reset(seed=0)[0].shape == (6,)
     with pytest.raises(InputError, match="--env randomize=wide"):
         run(tmp_path / "other", TINY, method="wide")
+
+
+@pytest.mark.parametrize("keywords", [{"image_size": 32}, {"connector": {"shape": "random", "depth": 0.005}}])
+def test_the_wide_method_refuses_keywords_that_it_would_ignore(tmp_path, keywords):
+    with pytest.raises(InputError, match=r"(image_size|depth) would have no effect"):
+        run(tmp_path, TINY, **WIDE | keywords)
+    assert not any(tmp_path.iterdir())
 
 
 def test_the_wrappers_give_the_offset_from_any_side():
@@ -179,12 +189,23 @@ def test_fine_tuning_teaches_the_encoder_a_camera_that_misleads_it(tmp_path, mon
     assert error(tmp_path) < error(None) / 2
 
 
+def test_fine_tuning_in_a_randomised_simulation_learns_from_more_scenes_than_its_episodes(tmp_path, monkeypatch):
+    batches = []
+    monkeypatch.setattr("twincell.agents.connector.wide.adaptation._STEPS", 1)
+    monkeypatch.setattr("twincell.agents.connector.wide.adaptation._jittered", lambda x: batches.append(x) or x)
+    run(tmp_path, {"episodes": 1}, method="fine-tune")
+    # A scene's colours hardly change within its episode.
+    assert len((batches[0].float().mean((1, 2)) / 10).round().unique(dim=0)) > 12
+
+
 def test_a_run_that_began_with_the_default_method_keeps_it(tmp_path, monkeypatch):
     monkeypatch.setattr("twincell.agents.connector.training.has_converged", lambda env, policy: False)
     tiny = {"images": 4, "assemblies": 1, "image_steps": 1, "series_steps": 1, "updates": 1, "batch": 4}
     run(tmp_path, tiny | {"episodes": 1}, randomize="wide")
     run(tmp_path, {"episodes": 2}, randomize="wide")
     assert read_config(tmp_path)["method"] == "default" and len(read_table(tmp_path, "metrics")) == 2
+    with pytest.raises(InputError, match="cannot teach it wide scenes"):
+        run(tmp_path / "tuned", {"fine_tune": str(tmp_path)}, randomize="wide")
 
 
 def test_a_policy_that_knows_one_camera_is_refused_in_wide_scenes():

@@ -38,9 +38,9 @@ def offset_vae(run: Run, images: int, steps: int, width: int, seed: int, workers
 
         fit_stage(run, "offset", vae, losses, steps, _RATE, seed)
         vae.save(OffsetVAE.file_in(run.folder))
-        # They take gigabytes, and the seed gives them again.
-        for path in paths:
-            path.unlink()
+    # They take gigabytes, and the seed gives them again.
+    for path in run.folder.glob("data/pictures-*.safetensors"):
+        path.unlink()
     return OffsetVAE.load(run.folder)
 
 

@@ -20,7 +20,7 @@ _IMAGE_BIAS = 0.08  # standard deviation, which also keeps it from learning epis
 _TOGETHER = 64  # episodes that `features_of` runs at once
 
 
-class Lessons:
+class FilterBatches:
     """Batches of the episodes in a table from `searches`."""
 
     def __init__(self, network: Filter, table: Arrays) -> None:
@@ -30,7 +30,7 @@ class Lessons:
         self._lengths = lengths - table["ended"][self._firsts + lengths - 1]
 
     def losses(self) -> dict[str, Tensor]:
-        """The surprise at the true offset, and the error in the plug's moves, from torch's random stream."""
+        """The true offset's negative log likelihood, and the error in the plug's moves, from torch's random stream."""
         rng, network = np.random.default_rng(int(torch.randint(1 << 62, (), device="cpu"))), self._network
         chosen = rng.integers(len(self._firsts), size=_EPISODES)
         episode = np.repeat(np.arange(_EPISODES), self._lengths[chosen])
@@ -57,9 +57,9 @@ class Lessons:
         evidence = network.evidence(context, basis(starts, offsets - offsets[first], moves, rows))
         sums = torch.cat([each.cumsum(0) for each in torch.split(evidence, self._lengths[chosen].tolist())])
         density = network.log_density(context, evidence, sums)
-        surprise = (density + _CANDIDATES.log_areas.to(density.device)).logsumexp(1) - density[:, 0]
+        nll = (density + _CANDIDATES.log_areas.to(density.device)).logsumexp(1) - density[:, 0]
         slip = network.moves(context, rows) - context.new_tensor(moves)
-        return {"surprise": surprise.mean(), "odometry": 3 * slip.abs().mean()}
+        return {"nll": nll.mean(), "odometry": 3 * slip.abs().mean()}
 
 
 def features_of(network: Filter, table: Arrays) -> np.ndarray:

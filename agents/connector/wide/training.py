@@ -16,7 +16,7 @@ from torch import nn
 from twincell.agents.connector.sac import bare_sac
 from twincell.agents.connector.wide import belief, readings
 from twincell.agents.connector.wide.encoders import offset_vae
-from twincell.agents.connector.wide.filtering import Lessons, features_of
+from twincell.agents.connector.wide.filtering import FilterBatches, features_of
 from twincell.agents.connector.wide.policy import ACTOR_LAYERS, Networks
 from twincell.agents.connector.wide.searches import searches, spans
 from twincell.agents.connector.wide.stages import fit_stage, gather_stage
@@ -28,11 +28,13 @@ from twincell.agents.run import POLICY_FILE, Row, Run, trained_on
 from twincell.encoders import storage
 from twincell.encoders.storage import Arrays
 from twincell.encoders.threads import one_thread
+from twincell.envs.connector.generator import RANDOM, random_settings
 from twincell.envs.errors import InputError
 from twincell.envs.task import SimulatedCell
 
 _Steps = Annotated[int, Field(gt=0, le=1_000_000)]
 _SHARD = 200  # episodes
+_KEYWORDS = {"randomize", "connector", "yaw"}  # of the env: all that `_check` allows
 _BATCH, _SAC_RATE, _FILTER_RATE = 256, 1e-3, 4e-3
 _FAILURE_COST = 30.0  # beside 1 a step: more than searching for ever, so that giving up never pays
 
@@ -95,9 +97,9 @@ def train(run: Run, env: Env, recipe: WideRecipe, seed: int, workers: int | None
         if number <= len(rows):
             continue
         table = join(tables)
-        lessons = Lessons(networks.filter, table)
+        batches = FilterBatches(networks.filter, table)
         fit_stage(
-            run, f"filter-{number}", networks.filter, lessons.losses, recipe.filter_steps, _FILTER_RATE, seed + number
+            run, f"filter-{number}", networks.filter, batches.losses, recipe.filter_steps, _FILTER_RATE, seed + number
         )
         start = time.process_time()
         _remember(sac, table, features_of(networks.filter, table))
@@ -130,7 +132,7 @@ def _remember(sac: SAC, table: Arrays, features: np.ndarray) -> None:
 
 def _improve(run: Run, sac: SAC, updates: int, seed: int) -> Row:
     """Takes SAC's gradient steps, at a rate that falls to a tenth, and returns the last losses."""
-    sac.set_random_seed(seed)
+    sac.set_random_seed(seed % 2**32)
     starts = range(0, updates, 100)
     for start in run.track(starts, "Training SAC", len(starts)):
         sac.lr_schedule = lambda _, done=start / updates: _SAC_RATE * (1 - 0.9 * done)  # type: ignore[misc]
@@ -145,6 +147,13 @@ def _check(env: Env) -> None:
         raise InputError(
             "the method wide trains in simulation, across connectors and without yaw; give it --env randomize=wide and "
             "--connector random, or use --method fine-tune for one connector or a cell"
+        )
+    given = task.spec.kwargs if task.spec else {}
+    unused = [*(random_settings(given.get("connector", RANDOM)) or {}), *sorted(given.keys() - _KEYWORDS)]
+    if unused:
+        raise InputError(
+            f"the method wide draws its own scenes and connectors, so {unused[0]} would have no effect; leave it out, "
+            "or use --method fine-tune"
         )
 
 

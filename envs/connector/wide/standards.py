@@ -1,4 +1,4 @@
-"""The catalogue's connectors as they are made. `docs/connector-search.md` says which dimensions are the standards'."""
+"""The catalogue's connectors as they are made. Their fits are typical of real parts."""
 
 from collections.abc import Mapping
 from dataclasses import replace
