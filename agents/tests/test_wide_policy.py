@@ -16,6 +16,7 @@ from twincell.encoders import AssemblyFeatures, ImageFeatures
 from twincell.encoders.muon import Muon
 from twincell.encoders.offset import upright
 from twincell.envs import InputError
+from twincell.envs.task import SimulatedCell
 
 ID = "ConnectorSearch-v0"
 WIDE = {"randomize": "wide", "connector": "random"}
@@ -196,6 +197,17 @@ def test_fine_tuning_in_a_randomised_simulation_learns_from_more_scenes_than_its
     run(tmp_path, {"episodes": 1}, method="fine-tune")
     # A scene's colours hardly change within its episode.
     assert len((batches[0].float().mean((1, 2)) / 10).round().unique(dim=0)) > 12
+
+
+def test_a_policy_adapted_to_an_uncalibrated_camera_ignores_a_later_calibration(tmp_path, monkeypatch):
+    monkeypatch.setattr("twincell.agents.connector.wide.adaptation._STEPS", 1)
+    run(tmp_path, {"episodes": 1}, method="fine-tune", cell=SimulatedCell())
+    env = gym.make(ID)
+    observation, policies = env.reset(seed=0)[0], [load_policy(env, tmp_path), load_policy(env)]
+    before = [policy.predict(observation)[0].tolist() for policy in policies]
+    env.unwrapped.scene.projection = env.unwrapped.projection * (-1, -1, 1)
+    after = [policy.predict(observation)[0].tolist() for policy in policies]
+    assert after[0] == before[0] and after[1] != before[1]
 
 
 def test_a_run_that_began_with_the_default_method_keeps_it(tmp_path, monkeypatch):

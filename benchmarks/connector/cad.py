@@ -8,7 +8,7 @@ from pydantic import Field
 
 from twincell.agents.evaluation import summarize
 from twincell.agents.tasks import evaluate
-from twincell.benchmarks.report.figures import share
+from twincell.benchmarks.connector.runs import solved
 from twincell.benchmarks.report.page import Report, Table
 from twincell.benchmarks.suite import Count, Results, Split, Suite
 from twincell.benchmarks.work import Plan
@@ -59,21 +59,16 @@ class CadPairs(Suite):
     def report(self, results: Results) -> Report:
         pairs = {name: pair for name, pair in results["pairs"].items() if "fit" in pair}
         groups = {**{name: [pair] for name, pair in pairs.items()}, **({"All": list(pairs.values())} if pairs else {})}
-        solved = {
-            name: {trial: _solved([pair[trial] for pair in group]) for trial in _TRIALS}
+        rates = {
+            name: {trial: solved([pair[trial] for pair in group]) for trial in _TRIALS}
             for name, group in groups.items()
         }
         fits = {name: {key: f"{1000 * size:.2f}" for key, size in pair["fit"].items()} for name, pair in pairs.items()}
         return {
             "Results": [
-                *([Table("Pair", solved), Table("Mating section (mm)", fits)] if pairs else []),
+                *([Table("Pair", rates), Table("Mating section (mm)", fits)] if pairs else []),
                 "Episodes solved, with 95% intervals, and their mean steps. The policy has 50 steps. The spiral knows "
                 "the size, the clearance and the chamfer, and has the time that it needs.",
                 *(pair["refused"] for pair in results["pairs"].values() if "refused" in pair),
             ]
         }
-
-
-def _solved(summaries: list[Results]) -> str:
-    solved, count, steps = (sum(each[key] for each in summaries) for key in ("successes", "episodes", "mean_steps"))
-    return f"{share(solved, count)}; {steps / len(summaries):.1f}"

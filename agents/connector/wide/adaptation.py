@@ -23,6 +23,7 @@ from twincell.encoders.image import SIZE, to_size
 from twincell.encoders.offset import OffsetVAE, upright
 from twincell.encoders.storage import Arrays
 from twincell.envs.connector.env import STEP
+from twincell.envs.connector.projection import USUAL_PROJECTION
 from twincell.envs.geometry import Array
 from twincell.envs.sim.camera import add_grain
 
@@ -48,7 +49,10 @@ def adapt(run: Run, env: Env, networks: Networks, episodes: int, seed: int) -> N
         rows.append({**outcome(number, episode), "seconds": time.process_time() - began})
         run.record("metrics", rows)
 
-    if env.get_wrapper_attr("randomize") and not read_config(run.folder)["on_a_robot"]:
+    on_a_robot = read_config(run.folder)["on_a_robot"]
+    # From the stored episodes, since a run that resumes with all of them does not connect.
+    networks.uncalibrated = bool(on_a_robot and np.allclose(episode.infos["projection"][0], USUAL_PROJECTION))
+    if env.get_wrapper_attr("randomize") and not on_a_robot:
         # Each simulated reset draws another scene, and a VAE that is fitted to a few of them gets worse at the rest.
         seeds = np.random.default_rng([seed, 6]).integers(1 << 63, size=min(_RESETS * episodes, _MOST_IMAGES)).tolist()
         starts = (env.reset(seed=each) for each in run.track(seeds, "Drawing scenes", len(seeds)))
@@ -99,6 +103,7 @@ def _wander(env: Env, seed: int) -> Trajectory:
     table = stack(
         [_row(env, *each) for each in zip(episode.observations["image"], episode.infos["offset"], strict=True)]
     )
+    table["projection"] = np.tile(env.get_wrapper_attr("projection"), (len(table["image"]), 1, 1))
     return episode._replace(
         observations=episode.observations | {"image": table.pop("image")}, infos=episode.infos | table
     )

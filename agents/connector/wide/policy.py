@@ -18,7 +18,7 @@ from twincell.agents.policy import State
 from twincell.encoders import storage
 from twincell.encoders.offset import OffsetVAE
 from twincell.encoders.threads import one_thread
-from twincell.envs.connector.projection import PROJECTION_SPACE
+from twincell.envs.connector.projection import PROJECTION_SPACE, USUAL_PROJECTION
 from twincell.envs.connector.task import CONNECTOR_SEARCH
 from twincell.envs.task import Observation
 
@@ -27,7 +27,14 @@ ACTOR_LAYERS = 3
 
 
 class Networks(nn.Module):
-    """All of the policy's weights. `width` is that of the actor's hidden layers."""
+    """All of the policy's weights. `width` is that of the actor's hidden layers.
+
+    Attributes:
+        uncalibrated: Whether the VAE was adapted to a camera with no calibration. It has then learned that camera's
+            true mount as if it were the usual one, and a later calibration must not be applied on top.
+    """
+
+    uncalibrated = False
 
     def __init__(self, vae: OffsetVAE, width: int) -> None:
         super().__init__()
@@ -49,7 +56,7 @@ class Networks(nn.Module):
     def save(self, path: Path, trained_on: dict[str, Any] | None = None) -> None:
         """Writes one file, with what `twincell.agents.run.trained_on` returned."""
         description = {"vae": self.vae.settings, "width": self.mean.in_features, "trained_on": trained_on}
-        storage.save(path, KIND, storage.weights_of(self), description)
+        storage.save(path, KIND, storage.weights_of(self), description | {"uncalibrated": self.uncalibrated})
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -58,6 +65,7 @@ class Networks(nn.Module):
         with torch.random.fork_rng([]):
             networks = cls(OffsetVAE(**description["vae"]), description["width"])
         storage.set_weights(networks, arrays)
+        networks.uncalibrated = description["uncalibrated"]
         return networks.eval().requires_grad_(False)
 
 
@@ -78,8 +86,8 @@ class MemoryPolicy(ConnectorPolicy):
     ) -> tuple[np.ndarray, State]:
         if isinstance(observation, dict) and "projection" not in observation:
             count = np.shape(observation.get("image", ()))[:-3]
-            projection = np.broadcast_to(self._env.get_wrapper_attr("projection"), (*count, 2, 3))
-            observation = {**observation, "projection": projection}
+            own = USUAL_PROJECTION if self.networks.uncalibrated else self._env.get_wrapper_attr("projection")
+            observation = {**observation, "projection": np.broadcast_to(own, (*count, 2, 3))}
         return super().predict(observation, state, episode_start, deterministic)
 
     def _act(
