@@ -201,7 +201,8 @@ def test_a_run_folder_says_what_its_policy_suits(env_id, trained, suits, refused
         trimesh.creation.box((length, 0.03, 0.02)).export(name)
     gym.make(env_id, **trained)
     with open_run(tmp_path / "run", {"keywords": trained}, inputs=inputs.digests(trained)):
-        shutil.copy(shipped_file(env_id), tmp_path / "run" / POLICY_FILE)
+        arrays, description = storage.load(path := shipped_file(env_id), kind := storage.read_header(path)["kind"])
+        storage.save(tmp_path / "run" / POLICY_FILE, kind, arrays, description | {"trained_on": None})
     load_policy(gym.make(env_id, **suits), "run")
     with pytest.raises(InputError, match=message):
         load_policy(gym.make(env_id, **refused), "run")

@@ -5,6 +5,7 @@ import tomllib
 import gymnasium as gym
 import numpy as np
 import pytest
+import tomlkit
 from typer.testing import CliRunner
 
 from twincell.cli.cell import app
@@ -228,8 +229,9 @@ def test_a_cell_that_cannot_do_the_task_is_refused_before_connecting(filled_in, 
 def test_teaching_gives_a_file_with_which_a_fruit_is_delivered():
     options = VirtualCellOptions(env="FruitGrasp-v0", keywords={"kinds": ["orange"]}, lock_step=True)
     with temporary_cell(options) as (path, client):
-        text, blank = path.read_text(), path.with_name("blank.toml")
-        blank.write_text(text[: text.index("\n[workspace]")] + text[text.index("\n[virtual]") :])
+        tables, blank = tomllib.loads(path.read_text()), path.with_name("blank.toml")
+        del tables["workspace"], tables["fruit"]
+        blank.write_text(tomlkit.dumps(tables))
         assert "bin" not in tomllib.loads(blank.read_text()).get("fruit", {})
         CliRunner().invoke(app, ["teach", "FruitGrasp-v0", str(blank)], catch_exceptions=False)
         assert load_cell(blank).fruit == load_cell(path).fruit
