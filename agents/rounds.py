@@ -29,6 +29,7 @@ WITH_CARRY = SimulatedCell(stiffness=Plant().stiffness)
 WITH_SHORTCUTS = replace(WITH_CARRY, shortcuts=True)
 _MOST_RISE = 3.0  # of a loss in fitting. We saw 0.7 in a very short sound fit, and over 5 in each that diverged
 
+RoundCount = Annotated[int, Field(gt=0, le=MOST_ROUNDS)]
 TrialCount = Annotated[int, Field(gt=0, le=1_000_000)]
 ShardSize = Annotated[int, Field(gt=0, le=10_000)]
 
@@ -38,6 +39,8 @@ class Rounds(Fitting):
 
     Attributes:
         rounds: Of collecting and fitting.
+        wide_rounds: Under `randomize="wide"`, the rounds after these collect in the usual scenes, which a policy that
+            has seen few of them solves less often.
         trials: In each round.
         early_epochs: At most, in each round but the last, whose network only has to guide the next round's trials.
         shard: Trials in each file. An interruption loses at most this many for each worker.
@@ -48,7 +51,8 @@ class Rounds(Fitting):
         data: A recording, a folder from `twincell collect` or an earlier run's, to fit in place of new trials.
     """
 
-    rounds: Annotated[int, Field(gt=0, le=MOST_ROUNDS)] = 5
+    rounds: RoundCount = 5
+    wide_rounds: RoundCount = MOST_ROUNDS
     trials: TrialCount = 2000
     early_epochs: Epochs = 10
     shard: ShardSize = shards.TRIALS
@@ -146,9 +150,11 @@ def rounds(
         elif recipe.data:
             sources = sorted({path.parent for path in dataset.shards_under(recipe.data, env.spec.id)})
         else:
+            is_usual = number > recipe.wide_rounds and env.spec.kwargs.get("randomize") == "wide"
+            changes = {"randomize": True} if is_usual else {}
             # A finished round needs this too: later rounds fit its trials, and a damaged shard may have been deleted.
             what = shards.Collection(
-                task.require("trials", "train"), recipe.trials, (seed, number), policy, recipe.shard, cells
+                task.require("trials", "train"), recipe.trials, (seed, number), policy, recipe.shard, cells, changes
             )
             seconds = shards.collect(run, folder, env, what, workers, f"Round {number}: trials")
         if not (weights := folder / "weights.safetensors").exists():

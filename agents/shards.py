@@ -40,6 +40,7 @@ class Collection(NamedTuple):
         policy: A policy file, a source for `load_policy`, or None.
         shard: Trials in each shard.
         cells: The simulators that workers use, shard by shard in turn, for an env that is given none.
+        keywords: Those that the workers' envs take in place of the env's own.
     """
 
     collector: Reference
@@ -48,6 +49,7 @@ class Collection(NamedTuple):
     policy: Path | str | None
     shard: int
     cells: Sequence[SimulatedCell] = _QUICK
+    keywords: Mapping[str, Any] = {}
 
 
 def shard_file(folder: Path, index: int) -> Path:
@@ -62,7 +64,7 @@ def collect(run: Run, folder: Path, env: Env, what: Collection, workers: int | N
     policy = Parcel.of(what.policy) if isinstance(what.policy, Path) else what.policy
     makers = {path: partial(_make_shard, what, policy, index) for path, index in indices.items()}
     seconds = 0.0
-    for path, (trials, spent) in gather(run, makers, env, workers, label, what.cells):
+    for path, (trials, spent) in gather(run, makers, env, workers, label, what.cells, what.keywords):
         storage.save(path, "shard", trials, {"env": env.spec.id, "seed": list(what.seed), "index": indices[path]})
         seconds += spent
     return seconds
@@ -75,17 +77,18 @@ def gather(
     workers: int | None,
     label: str,
     cells: Sequence[SimulatedCell] = _QUICK,
+    changes: Mapping[str, Any] = {},
 ) -> Iterable[tuple[Path, tuple[Arrays, float]]]:
     """Makes the contents of each file that is missing, for the caller to save, and gives the CPU seconds that it took.
 
-    Each worker makes an env like `env`, in the next of `cells` if it has none. With `workers` None, as on a robot,
-    `env` itself is used.
+    Each worker makes an env like `env` but for the `changes` to its keywords, in the next of `cells` if it has none.
+    With `workers` None, as on a robot, `env` itself is used.
     """
     assert env.spec is not None
     missing = {path: make for path, make in makers.items() if not path.exists()}
     done: Iterable[tuple[Path, tuple[Arrays, float]]] = ((path, _timed(make, env)) for path, make in missing.items())
     if workers:
-        keywords = {**env.spec.kwargs, "max_episode_steps": env.spec.max_episode_steps}
+        keywords = {**env.spec.kwargs, "max_episode_steps": env.spec.max_episode_steps, **changes}
         check = partial(inputs.refuse_changed, run.folder, run.inputs)
         own = [{"cell": cell} for cell in cells] if isinstance(env.unwrapped, TaskEnv) else [{}]
         defaults = dict(zip(makers, itertools.cycle(own)))

@@ -14,7 +14,7 @@ from twincell.agents import shards
 from twincell.agents.environments import Env
 from twincell.agents.fitting import Epochs, Fitting, minimize
 from twincell.agents.method import Method
-from twincell.agents.rounds import Rounds, TrialCount, rounds
+from twincell.agents.rounds import RoundCount, Rounds, TrialCount, rounds
 from twincell.agents.run import Row, Run
 from twincell.agents.tools import crops
 from twincell.agents.tools.calibration import calibrate
@@ -35,8 +35,10 @@ class Recipe(Rounds):
         calibration: The share of a round's trials that the finished policy then makes, to calibrate its predictions.
     """
 
+    rounds: RoundCount = 7
+    wide_rounds: RoundCount = 5
     trials: TrialCount = 2400
-    early_epochs: Epochs = 7
+    early_epochs: Epochs = 5
     epochs: Epochs = 24
     calibration: Annotated[float, Field(ge=0, le=10)] = 0.15
 
