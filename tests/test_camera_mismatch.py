@@ -49,12 +49,21 @@ def saved(folder, own=None):
 @pytest.mark.parametrize("mount", ["wrist", "fixed"])
 def test_a_policy_from_simulation_needs_the_usual_view(mount, tmp_path):
     run = saved(tmp_path)
-    for near in (cell(4, 0, mount), cell(0, -4, mount, aim=9), cell(45, 0, mount, calibrated=False)):
+    for near in (cell(4, 0, mount), cell(0, -4, mount, aim=9)):
         load_policy(gym.make(ID, cell=near), run)
     with pytest.raises(InputError, match=r"camera\.pose turns that view by 45\.0°.*with this --cell"):
         load_policy(env := gym.make(ID, cell=cell(45, 0, mount)), run)
     load_policy(env, run, transfer=True)
     load_policy(env)
+
+
+def test_only_a_policy_from_a_cell_runs_without_a_calibration(tmp_path):
+    env = gym.make(ID, cell=(own := cell(45, calibrated=False)))
+    for source in None, saved(tmp_path / "simulated"):
+        with pytest.raises(InputError, match=r"where this cell's camera is.*cell calibrate"):
+            load_policy(env, source)
+        load_policy(env, source, transfer=True)
+    load_policy(env, saved(tmp_path / "own", own))
 
 
 def test_a_policy_from_a_cell_needs_that_cells_view_if_its_file_has_it(tmp_path):

@@ -6,6 +6,7 @@ import signal
 import struct
 from collections import deque
 from pathlib import Path
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -204,6 +205,18 @@ def test_after_a_lost_focus_or_device_the_button_must_be_pressed_anew(hand):
                 act()
                 held.append(person.poll().held)
             assert held == [True, False, False, False, True]
+
+
+@pytest.mark.parametrize(("guid", "power"), [("0500", "unknown"), ("0300", "medium"), ("0300", "wired")])
+def test_only_a_wired_gamepad_enables_a_cell(guid, power):
+    pad = Pad()
+    with Teleoperator("gamepad") as person:
+        Intervention(Plane(), person).reset()
+        person._controls._joystick = SimpleNamespace(get_guid=lambda: guid + 28 * "0", get_power_level=lambda: power)
+        pad.hold()
+        assert person.is_enabled()
+        person._attend(SimpleNamespace(settings=SimpleNamespace(lock_step=False, virtual=None)))
+        assert person.is_enabled() == (power == "wired")
 
 
 def test_a_spacemouse_that_falls_silent_moves_nothing(hid, monkeypatch):

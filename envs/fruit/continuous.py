@@ -8,7 +8,7 @@ from twincell.envs.continuous import Info, Observation, Outcome
 from twincell.envs.errors import InputError
 from twincell.envs.fruit import spec, truth
 from twincell.envs.fruit.env import SQUEEZE, deliver
-from twincell.envs.fruit.scene import FruitScene
+from twincell.envs.fruit.scene import FruitScene, held_at
 from twincell.envs.geometry import Array, invert, moved, pointing_down
 from twincell.envs.robots.grippers import SOFT_REACH
 from twincell.envs.skills import moves
@@ -83,10 +83,13 @@ class FruitControl(TopViewControl):
             pixel = self.env.lens.project(moved(np.array(on_fruit), invert(scene.base_from_camera)))
             u, v = np.clip(pixel, 0, (self.env.lens.width - 1, self.env.lens.height - 1)).tolist()
             scene.aim(spec.Grasp(u, v, 0.0, 0.0), None)
+            if not self.closed and scene.area.contains(position):
+                self.robot.held = held_at(scene, self.reading.pose)
         over_bin = np.abs(position[:2] - scene.drop_off.release[:2, 3]).max() < _OVER_BIN
         self._delivers = not close and over_bin and not scene.area.contains(position)
         if not self._delivers:
             super().grip(close)
+            self.robot.held = self.robot.held[: None if close else 0]
 
     def outcome(self) -> Outcome:
         if not self._delivers:

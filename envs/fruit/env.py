@@ -14,7 +14,7 @@ from twincell.envs.fruit import spec, truth
 from twincell.envs.fruit.generator import KINDS
 from twincell.envs.fruit.produce import Fruit
 from twincell.envs.fruit.quantities import fruit_quantities
-from twincell.envs.fruit.scene import FruitScene, Mix, Weights
+from twincell.envs.fruit.scene import FruitScene, Mix, Weights, held_at
 from twincell.envs.fruit.spec import Grasp
 from twincell.envs.geometry import Array, Pose, at_height, invert, pointing_down
 from twincell.envs.ranges import Randomize, Range
@@ -22,6 +22,7 @@ from twincell.envs.registration import STATE
 from twincell.envs.robots.grippers import SOFT_REACH
 from twincell.envs.skills import grasping, moves
 from twincell.envs.skills.drop_off import weigh
+from twincell.envs.skills.routes import stays_inside
 from twincell.envs.task import AnyCell, Info, Observation, TaskEnv
 
 if TYPE_CHECKING:
@@ -136,9 +137,10 @@ class FruitGraspEnv(TaskEnv[FruitScene]):
         heading = ray[2] * step - step[2] * ray
         yaw = spec.fold(math.atan2(heading[1], heading[0]))
         pose = pointing_down((x, y, max(surface - grasp.depth, limits.low[2])), yaw)
-        room = min(x - limits.low[0], limits.high[0] - x, y - limits.low[1], limits.high[1] - y)
-        inside = area.contains(point) and surface <= area.table + spec.TALLEST and room >= SOFT_REACH
-        if not (inside and all(map(scene.robot.reaches, (pose, at_height(pose, scene.drop_off.park[2, 3]))))):
+        above = at_height(pose, (park := scene.drop_off.park)[2, 3])
+        inside = area.contains(point) and surface <= area.table + spec.TALLEST
+        inside = inside and stays_inside(limits, above, park, held_at(scene, pose), SOFT_REACH)
+        if not (inside and all(map(scene.robot.reaches, (pose, above)))):
             return "out_of_bounds"
         return "table_collision" if surface - grasp.depth < area.table else pose
 
@@ -229,6 +231,7 @@ def _pick(scene: FruitScene, pose: Pose) -> tuple[bool, bool, Weights]:
     if closed := not stopped or (scene.piled and robot.controller.read().pose[2, 3] < scene.area.table + scene.top):
         moves.relax(robot)
         grasping.grasp(robot, SQUEEZE, 2 * spec.TOUCH_FORCE)
+        robot.held = held_at(scene, pose)
     return stopped, closed, deliver(scene, empty, closed)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from twincell.envs.devices import Frame
 from twincell.envs.fruit import spec
-from twincell.envs.geometry import Array, Pose, Vector, pointing_down
+from twincell.envs.geometry import Array, Pose, Vector, invert, moved, pointing_down
 from twincell.envs.skills.drop_off import DropOff
 from twincell.envs.task import Info, Scene
 
@@ -92,6 +92,12 @@ class FruitScene(Scene, Protocol):
     def rewind(self) -> None:
         """Puts every fruit back as it was at the last `capture`."""
 
+    def outline(self, position: Array) -> Array:
+        """Points (n × 2) that bound what a gripper would take up at a position, both in the base frame (m).
+
+        A simulation gives none, since nothing stands outside its workspace.
+        """
+
     def aim(self, grasp: spec.Grasp, base_from_tool: Pose | None) -> None:
         """Starts to measure an attempt, which has no pose if it was refused."""
 
@@ -103,3 +109,9 @@ class FruitScene(Scene, Protocol):
 
     def is_clear(self) -> bool:
         """Whether the area was bare at the last `capture`."""
+
+
+def held_at(scene: FruitScene, base_from_tool: Pose) -> Array:
+    """`Robot.held` for a grasp."""
+    outline = scene.outline(base_from_tool[:2, 3])
+    return moved(np.insert(outline, 2, base_from_tool[2, 3], axis=1), invert(base_from_tool))

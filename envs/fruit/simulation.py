@@ -163,6 +163,9 @@ class SimFruitScene(SimScene):
         self.layout.restore(self._seen)
         self.bin.count = self._binned
 
+    def outline(self, position: Array) -> Array:
+        return np.zeros((0, 2))
+
     def aim(self, grasp: Grasp, base_from_tool: Pose | None) -> None:
         pixels = self.camera.on_container
         self._grasps = [grasp]

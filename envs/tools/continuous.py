@@ -9,9 +9,9 @@ from twincell.envs.control import PERIOD
 from twincell.envs.controller import HISTORY, Reading
 from twincell.envs.geometry import Array, invert, moved, pointing_down
 from twincell.envs.skills import moves
-from twincell.envs.tools import depth_map, spec, truth
+from twincell.envs.tools import spec, truth
 from twincell.envs.tools.env import HELD, NEAR_GRASP, NEAR_STROKE
-from twincell.envs.tools.motions import ToolMotions
+from twincell.envs.tools.motions import ToolMotions, held_at
 from twincell.envs.tools.scene import ToolScene
 from twincell.envs.top_view import TopViewControl
 
@@ -35,7 +35,7 @@ class _PutAway(ToolMotions):
     def note_grasp(self, grasp: Array) -> None:
         self._grasp = self._scene.base_from_map @ spec.gripper_at(grasp)
         self._carry_height = max(self._scene.park[2, 3], self._grasp[2, 3] + self._seen.target_height + moves.NEAR)
-        self.robot.held = moved(depth_map.bounds(self._seen.tool_at(grasp)), invert(spec.gripper_at(grasp)))
+        self.robot.held = held_at(self._seen, grasp, self._scene.twist)
 
 
 class ToolControl(TopViewControl):

@@ -45,6 +45,12 @@ def stroke_to(pose: Pose, limits: Limits, held: Array) -> Setpoint:
     )
 
 
+def held_at(seen: Perception, grasp: Array, twist: float) -> Array:
+    """`Robot.held` for a grasp (x, y, z, yaw): the box round its tool, as it lies and turned each way (rad)."""
+    box = moved(depth_map.bounds(seen.tool_at(grasp)), invert(spec.gripper_at(grasp)))
+    return np.vstack([moved(box, make_pose(rotation=(0.0, 0.0, turn))) for turn in sorted({0.0, -twist, twist})])
+
+
 class ToolMotions:
     """Picks the tool up, carries it to the stroke's start, and puts it away. A result is a failure's name or None.
 
@@ -67,7 +73,7 @@ class ToolMotions:
         """Grasps with the gripper at an x, y, z and yaw in the map frame, and lifts."""
         scene, robot, router, seen = self._scene, self.robot, self._router, self._seen
         pose = scene.base_from_map @ spec.gripper_at(grasp)
-        held = moved(depth_map.bounds(seen.tool_at(grasp)), invert(spec.gripper_at(grasp)))
+        held = held_at(seen, grasp, scene.twist)
         lifted = at_height(pose, pose[2, 3] + spec.LIFT)
         above = at_height(pose, self._table + max(seen.tool_height, seen.target_height) + _HEADROOM)
         route = router.plan(self._pose(), above)
@@ -164,10 +170,7 @@ class ToolMotions:
             moves.relax(self.robot)
 
     def _carry_back(self, height: float) -> Pose:
-        """Takes the tool to above the middle of its area, and returns that pose.
-
-        It is not turned on the way, since it may have twisted in the fingers, and so left the box that bounds it.
-        """
+        """Takes the tool to above the middle of its area, without turning it, and returns that pose."""
         up, held = at_height(self._pose(), height), self.robot.held
         over = up.copy()
         over[:2, 3] = self._scene.base_from_map[:2, 3] - (up[:2, :3] @ held.mean(axis=0) if len(held) else np.zeros(2))

@@ -45,6 +45,7 @@ class ToolScene(Scene, Protocol):
         edge: The map's x at the table's edge (m).
         park: The `base_from_tool` at which the gripper waits, out of the camera's view.
         persists: Whether an episode finds the arm as the last one left it, so that each must put its tool away.
+        twist: How far a tool may turn in the fingers and still keep inside the workspace (rad).
         grasp: The gripper's x, y, z and yaw (map frame) in this episode's grasp, which the task writes; or None.
     """
 
@@ -52,6 +53,7 @@ class ToolScene(Scene, Protocol):
     edge: float
     park: Pose
     persists: bool
+    twist: float
     grasp: Array | None
 
     def reset(self, rng: np.random.Generator, count: int) -> Perception:

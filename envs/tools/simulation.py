@@ -59,6 +59,7 @@ class SimToolScene(SimScene):
     """
 
     base_from_map, edge, park, persists, substeps = BASE_FROM_MAP, EDGE, PARKED, False, 2
+    twist = 0.0  # nothing stands outside its workspace
     grasp: Array | None = None
 
     def __init__(self, env: ToolEnv, cell: SimulatedCell) -> None:

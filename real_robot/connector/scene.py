@@ -44,8 +44,8 @@ def _depth(cell: Cell, connector: Connector) -> float:
     """How far the face is above the seat. Were it really higher, a reset would move sideways inside the hole."""
     taught = cell.table(ConnectorTable).depth
     if taught is None:
-        if connector.assumes_depth and connector.shape not in ("power", "rectangle") and cell.virtual is None:
-            raise InputError("the cell file has no connector.depth, which this plug needs; run `twincell cell teach`")
+        if connector.assumes_depth and cell.virtual is None:
+            raise InputError("the cell file has no connector.depth; run `twincell cell teach`, or measure and add it")
         return connector.depth
     if not connector.assumes_depth and abs(connector.depth - taught) > _DEPTH_TOLERANCE:
         raise InputError(

@@ -1,9 +1,8 @@
 """The outcome of an attempt on a cell, from what the wrist weighed and what the camera saw leave the area."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
-
-from scipy import constants
 
 from twincell.envs.fruit.scene import Weights
 from twincell.envs.fruit.spec import WEIGHING
@@ -11,11 +10,10 @@ from twincell.envs.fruit.spec import WEIGHING
 LIGHTEST = 0.12  # N: five standard deviations of the difference between two weighings of the usual length
 UNSURE = 40e-6  # m³ by which fruit may seem to grow or shrink as they are pushed about
 
+BIN_COUNT = "Does the bin hold exactly {} fruit? Count them without reaching in."
+
 _LONGEST_WEIGHING = 6 * WEIGHING
-# kg/m³ by the camera's volume, which includes the space under an object. Measured on the simulated six fruit.
-_DENSITIES = (600.0, 1050.0)
 _SURE_VOLUME = 75e-6  # m³ at which even peel weighs nearly twice `LIGHTEST`
-_TELLING_VOLUME = 40e-6  # m³: less would not show in the weight of a fruit
 
 
 class Removal(NamedTuple):
@@ -49,7 +47,7 @@ def lightest(readings: int) -> float:
 
 
 class Tally:
-    """Checks the attempts on one table. Where the sensors leave doubt, an attempt fails and a fruit is lost.
+    """Checks the attempts on one table. Where the sensors leave doubt, `confirm` puts a question to the operator.
 
     Attributes:
         binned: How many fruit have surely reached the bin.
@@ -57,9 +55,8 @@ class Tally:
         stuck: Whether the last attempt left one in the open fingers.
     """
 
-    def __init__(self) -> None:
-        self.binned, self.lost, self.stuck = 0, 0, False
-        self._least_density = _DENSITIES[0]
+    def __init__(self, confirm: Callable[[str], bool]) -> None:
+        self._confirm, self.binned, self.lost, self.stuck = confirm, 0, 0, False
 
     def doubts(self, removal: Removal, weights: Weights, readings: int = WEIGHING) -> bool:
         """Whether the volume or the weight belies the camera's count, as when two objects come to look like one."""
@@ -71,27 +68,29 @@ class Tally:
 
     def check_success(self, removal: Removal, weights: Weights, readings: int = WEIGHING) -> str | None:
         """Counts an attempt, weighed for so many readings, and names its failure unless one fruit reached the bin."""
-        noise, mass = lightest(readings), weights.released / constants.g
+        noise = lightest(readings)
         # Drift adds to one of the weights what it takes from the other, so it cannot feign both.
-        released = min(weights) > noise and removal.number > 0
-        least, most = self._in_bin(removal, mass) if released else (0, 0)
-        self.binned += least
+        weighed, heavier = min(weights) > noise and removal.number > 0, weights.carried - weights.released > noise
+        # What lies beside the area, or weighs on the open fingers, is not in the bin.
+        other = max(removal.others, removal.smallest) if removal.number == 2 else removal.smallest
+        most = max(weighed, removal.number - max(heavier, removal.beside > 0.5 * other))
+        least, most = self._in_bin(int(weighed), int(most))
         self.lost = max(0, self.lost + removal.number - least)
-        self.stuck = removal.number > least and weights.carried - weights.released > noise
-        if not most:
+        self.stuck = removal.number > least and heavier
+        if not least:
             return "dropped" if removal.number > 0 else "missed"
         return "several" if most > 1 else None
 
-    def _in_bin(self, removal: Removal, mass: float) -> tuple[int, int]:
-        """The least and the most objects that a released mass (kg) can have been."""
-        if removal.number == 1:
-            # Objects that are lighter than fruit must not later pass for one where they are two.
-            self._least_density = min(self._least_density, 0.9 * mass / max(removal.volume, removal.aimed_at))
-            return 1, 1
-        second = max(removal.others, removal.smallest) if removal.number == 2 else removal.smallest
-        most = removal.number - (removal.beside > 0.5 * second)
-        one_fruit = _DENSITIES[0] * removal.aimed_at < mass < self._least_density * (removal.aimed_at + second)
-        if most == 1 or (one_fruit and second > _TELLING_VOLUME):
-            return 1, 1
-        all_but_one = removal.volume - min(second, removal.aimed_at)
-        return (most if mass > _DENSITIES[1] * all_but_one else 1), most
+    def _in_bin(self, least: int, most: int) -> tuple[int, int]:
+        """Narrows how many objects have just reached the bin, and counts the least.
+
+        No weight tells a light object from none, or two light ones from one heavy one, so the operator counts.
+        """
+        if least < most:
+            # Last, whether what was weighed has bounced out.
+            for number in [*range(1, most + 1), *range(least)]:
+                if self._confirm(BIN_COUNT.format(self.binned + number)):
+                    least = most = number
+                    break
+        self.binned += least
+        return least, most

@@ -4,10 +4,9 @@ On a table the camera counts the fruit. In a pile it cannot, since taking one sh
 """
 
 import math
-from collections.abc import Callable
 
 import numpy as np
-from scipy import constants, ndimage
+from scipy import ndimage
 from scipy.spatial.distance import cdist
 
 from twincell.envs.devices import Frame
@@ -16,18 +15,27 @@ from twincell.envs.fruit.spec import WEIGHING, Grasp
 from twincell.envs.fruit.table_map import RESOLUTION, TableMap
 from twincell.envs.geometry import Array, Intrinsics, Pose, invert, make_pose
 from twincell.real_robot.fruit.outcome import UNSURE, Removal, Tally, lightest
-from twincell.real_robot.fruit.survey import Survey, Unusable, check_table, grown, hollowness, nearest, smooth
+from twincell.real_robot.fruit.survey import (
+    MARGIN,
+    Survey,
+    Unusable,
+    check_table,
+    grown,
+    hollowness,
+    hull_of,
+    nearest,
+    radius_of,
+    smooth,
+)
 
 _SHIFT = 0.009  # m by which the container may seem to move
+_LONGEST = 0.25  # m from the gripper's axis to the end of a fruit that it holds
 _WALL = 0.03  # m: the least height of a container
 # Our choices, made on validation piles.
 _CREASE, _RIM = 50.0, 0.9  # 1/m of hollow curvature that bounds a patch; and cells by which its fruit reaches past it
 _STEP, _WHOLLY = 0.012, 0.85  # m by which the surface moves as a fruit goes or comes, over this share of its patch
 _SLIVER = 15e-6  # m³: a smaller patch is a stalk, or a glimpse of a fruit
-# kg/m³ of the aimed fruit's volume, below which it came alone; and the same if a neighbour has sunk too.
-_ALONE, _ALONE_IF_OTHERS_SANK = 1150.0, 1000.0
-
-BIN_COUNT = "Does the bin hold exactly {} fruit? Count them without reaching in."
+_MOST_AT_ONCE = 3  # fruit that the fingers can hold
 
 
 class PileSurvey(Survey):
@@ -57,6 +65,14 @@ class PileSurvey(Survey):
 
     def volume_at(self, grasp: Grasp) -> float:
         return self._volume_of(self._owner_at(grasp))
+
+    def reach(self) -> float:
+        return min(_LONGEST, 2 * radius_of(self._points(self._columns > 0))) + MARGIN
+
+    def outline(self, position: Array) -> Array:
+        """Part of a fruit may be hidden, so this bounds all of the pile that it could reach to."""
+        points = self._points(self._columns > 0)
+        return hull_of(points[np.linalg.norm(points - position, axis=1) < _LONGEST])
 
     def removal(self, grasp: Grasp, after: Survey) -> Removal:
         """As on a table, but `number` is of the patches that have sunk, less those that have risen elsewhere."""
@@ -103,29 +119,25 @@ class PileSurvey(Survey):
 class PileTally(Tally):
     """Checks the attempts on one pile, from `PileSurvey.removal`.
 
-    No sensor tells a fruit that was half hidden from one that brought a hidden second along. So when a load weighs more
-    than what showed of it, `confirm` puts a question to the operator.
+    No sensor tells a fruit that was half hidden from one that brought a hidden second along. So the operator counts
+    the bin whenever a fruit may have reached it.
     """
-
-    def __init__(self, confirm: Callable[[str], bool]) -> None:
-        super().__init__()
-        self._confirm = confirm
 
     def doubts(self, removal: Removal, weights: Weights, readings: int = WEIGHING) -> bool:
         """Never, since a pile has no count to belie."""
         return False
 
     def check_success(self, removal: Removal, weights: Weights, readings: int = WEIGHING) -> str | None:
-        least, aimed_at = lightest(readings), removal.aimed_at
-        self.stuck = weights.carried - weights.released > least
-        if min(weights) <= least:
-            gone = self.stuck or (removal.number > 0 and removal.volume > max(1.5 * UNSURE, 0.5 * aimed_at))
+        noise = lightest(readings)
+        weighed, self.stuck = min(weights) > noise, weights.carried - weights.released > noise
+        least, most = self._in_bin(int(weighed), _MOST_AT_ONCE if weighed else int(removal.number > 0))
+        if not least:
+            gone = (
+                weighed
+                or self.stuck
+                or (removal.number > 0 and removal.volume > max(1.5 * UNSURE, 0.5 * removal.aimed_at))
+            )
             self.lost += gone
             return "dropped" if gone else "missed"
         self.lost += self.stuck + (removal.beside > UNSURE)
-        self.binned += 1
-        most = (_ALONE_IF_OTHERS_SANK if removal.others else _ALONE) * aimed_at * constants.g
-        if weights.released < most or self._confirm(BIN_COUNT.format(self.binned)):
-            return None
-        self.binned += 1
-        return "several"
+        return "several" if most > 1 else None

@@ -12,7 +12,7 @@ from twincell.envs.fruit import spec
 from twincell.envs.fruit.scene import Mix, Weights
 from twincell.envs.fruit.spec import Grasp
 from twincell.envs.fruit.table_map import resample
-from twincell.envs.geometry import Pose, displacement, make_pose
+from twincell.envs.geometry import Array, Pose, displacement, make_pose
 from twincell.envs.skills import moves
 from twincell.envs.task import Info
 from twincell.real_robot.cell import Cell
@@ -71,7 +71,10 @@ class RealFruitScene(RealScene):
             self.drop_off.put_down(robot)
             self._started = True
         self._surveyor: Callable[..., Survey] = Survey
-        self._tally, text = Tally(), f"Empty the bin, and lay {count} fruit in the fruit area. They may touch."
+        self._tally, text = (
+            Tally(robot.operator.confirm),
+            f"Empty the bin, and lay {count} fruit in the fruit area. They may touch.",
+        )
         self.piled, self._count = bool(mix.container), count
         if mix.container:
             self._surveyor = partial(PileSurvey, empty=None)
@@ -87,6 +90,12 @@ class RealFruitScene(RealScene):
             if tries == _TRIES:
                 raise InputError(f"{problem}Lay out as many as are asked for, or give reset the option 'count'")
             self._survey, tries = self._recount(count, f"{problem}If it is right, add or take some. "), tries + 1
+        limits, reach, position = robot.limits, self._survey.reach(), self.drop_off.release[:2, 3]
+        if min(*(position - limits.low[:2]), *(limits.high[:2] - position)) < reach:
+            raise InputError(
+                f"this fruit reaches {reach:.2f} m from the gripper, so fruit.bin must lie that far inside the "
+                "[workspace]; widen that, or move the bin"
+            )
         return {}
 
     def capture(self) -> Frame:
@@ -96,6 +105,9 @@ class RealFruitScene(RealScene):
         if self.is_clear():
             self.lost = max(self.lost, self._count - self._tally.binned)
         return resample(self._survey.frame, self.robot.camera.intrinsics, self._intrinsics)
+
+    def outline(self, position: Array) -> Array:
+        return self._survey.outline(position)
 
     def aim(self, grasp: Grasp, base_from_tool: Pose | None) -> None:
         u, v = self.robot.camera.intrinsics.project(self._intrinsics.rays(grasp.u, grasp.v)).tolist()

@@ -4,6 +4,7 @@ import math
 
 import cv2
 import numpy as np
+import shapely
 
 from twincell.envs.devices import Frame
 from twincell.envs.fruit.scene import Area
@@ -20,6 +21,7 @@ _BRIDGE = 0.012  # m: half of the widest gap in one object's outline, such as be
 _OVERHANG = 0.12  # m beyond the area that a fruit on its border can reach
 # Of an object's pixels: over half, since the camera sees less of its far side; and more if that runs out of the image.
 _LEAST_INSIDE, _LEAST_INSIDE_IF_CUT = 0.65, 0.78
+MARGIN = 0.015  # m round an object's outline, for the camera's error and for its shift as the fingers close
 TABLE_ERROR = 0.006  # m between the table as seen and as taught, past which fingertips could ram it
 
 
@@ -61,7 +63,8 @@ class Survey:
         if footprints[inside & (above > TALLEST)].sum() > _MOST_TALL:
             raise Unusable(f"sees something over {100 * TALLEST:.0f} cm tall in the fruit area")
         self._table = table = self._map(intrinsics, base_from_camera, area)
-        self._check(base_from_camera @ invert(table.table_from_camera), area)
+        self._base_from_table = base_from_camera @ invert(table.table_from_camera)
+        self._check(self._base_from_table, area)
         heights = smooth(table)
         self.top = min(float(heights.max()), TALLEST)
         strays = _strays(points, frame.depth > 0, area)
@@ -92,12 +95,29 @@ class Survey:
         """That of the object under a grasp (m³)."""
         return float(self._volumes[self._owner_at(grasp)])
 
+    def reach(self) -> float:
+        """How far the longest object's `outline` reaches from a gripper that holds its middle (m)."""
+        raised = self._columns > 0
+        objects = (raised & (self._owners == owner) for owner in np.unique(self._owners[raised]))
+        return max((radius_of(self._points(cells)) for cells in objects), default=0.0) + MARGIN
+
+    def outline(self, position: Array) -> Array:
+        """Points (n × 2) that bound what a gripper would take up at a position. Both are in the base frame (m)."""
+        points, owners = self._points(raised := self._columns > 0), self._owners[raised]
+        if not len(points):
+            return points
+        return hull_of(points[owners == owners[np.linalg.norm(points - position, axis=1).argmin()]])
+
     def removal(self, grasp: Grasp, after: "Survey") -> Removal:
         """What has left the area by a later frame, after a grasp on this one."""
         aimed_at, smallest = self.volume_at(grasp), float(min(self._volumes[1:], default=UNSURE))
         volume = float(self._volumes.sum() - after._volumes.sum())
         beside = after._beside - self._beside
         return Removal(self.count - after.count, volume, aimed_at, volume - aimed_at, smallest, beside)
+
+    def _points(self, cells: np.ndarray) -> Array:
+        """Where a mask's cells lie in the base frame (n × 2)."""
+        return moved(self._table.points(np.argwhere(cells)[:, ::-1]), self._base_from_table)[:, :2]
 
     def _owner_at(self, grasp: Grasp) -> int:
         cell = np.rint(self._table.locate(grasp.u, grasp.v)[0][::-1]).astype(int)
@@ -137,6 +157,17 @@ def check_table(error: float) -> None:
             f"sees the table {1000 * error:.0f} mm from where camera.pose and workspace.table put it; "
             "`twincell cell teach ENV` fits its depth to the table"
         )
+
+
+def radius_of(points: Array) -> float:
+    """That of the least circle round points (n × 2)."""
+    return float(shapely.minimum_bounding_radius(shapely.multipoints(points)))
+
+
+def hull_of(points: Array) -> Array:
+    """A few corners (n × 2) of a convex outline that keeps about `MARGIN` from points (n × 2)."""
+    hull = shapely.multipoints(points).convex_hull.buffer(1.2 * MARGIN).simplify(0.2 * MARGIN)
+    return np.asarray(shapely.get_coordinates(hull))
 
 
 def smooth(table: TableMap, cells: float = 1.0) -> Array:

@@ -17,7 +17,7 @@ from twincell.envs.geometry import Pose, make_pose, moved, pointing_down
 from twincell.envs.sim.bullet import pybullet
 from twincell.envs.sim.robot import SimRobot
 from twincell.real_robot.cell import Changes
-from twincell.real_robot.fruit.pile import BIN_COUNT
+from twincell.real_robot.fruit.outcome import BIN_COUNT
 from twincell.real_robot.fruit.scene import EMPTY_FINGERS, LAY_FLAT, MOVE_APART
 from twincell.real_robot.virtual.cameras import VirtualCamera
 from twincell.real_robot.virtual.world import VirtualWorld
@@ -34,6 +34,7 @@ MISHAPS = {
     "push_together": "It is carried, and its nearest neighbour is pushed up against the next.",
 }
 
+_OVERHANG = 0.15  # m by which the workspace is wider than the gripper needs, for the fruit that it carries
 _SLIP = 0.1  # m: a fruit that is put so much lower is clear of the fingers
 _APART, _TOUCHING = 0.04, 0.0005  # m between fruit
 
@@ -68,8 +69,11 @@ class FruitWorld(VirtualWorld):
         limits = {name: getattr(self.robot.limits, name) for name in ("speed", "acceleration", "force", "torque")}
         points = np.array([(*AREA.low, 0.0), (*AREA.high, 0.0), BIN])
         low, high, over_bin = moved(points, self.base_from_scene).round(6).tolist()
+        box = np.array([self.robot.limits.low, self.robot.limits.high]) + np.outer((-1, 1), (_OVERHANG, _OVERHANG, 0))
+        first, last = moved(box, self.base_from_scene).round(6).tolist()
         return {
             "limits": limits,
+            "workspace": {"low": first, "high": last},
             "fruit": {"low": low[:2], "high": high[:2], "bin": over_bin},
         }
 

@@ -34,6 +34,7 @@ _STICK_DEAD_ZONE, _CAP_DEAD_ZONE = (
     0.05,
 )  # of the travel: more than a worn stick, or a SpaceMouse, rests off centre
 _SILENCE = 0.25  # s without a report, after which a SpaceMouse is taken to be at rest. A wireless one may have died
+_BLUETOOTH = "0500"  # the bus with which SDL begins a joystick's GUID
 _SEARCH_EVERY = 0.5  # s, for a SpaceMouse that has been unplugged
 
 
@@ -44,10 +45,11 @@ class Controls:
         legend: What to press, by what it does.
         plugged: Whether the device is there, as of the last `update`.
         held: Whether its hold-to-run button is down, as of the last `update`.
+        wireless: Whether it would keep its last state if it went out of range, until its driver gave up.
     """
 
     legend: dict[str, str]
-    plugged, held = True, False
+    plugged, held, wireless = True, False, False
 
     def update(self, events: Sequence[pygame.Event]) -> list[Request]:
         """Takes in SDL's new events, and returns the requests among them."""
@@ -140,14 +142,17 @@ class Gamepad(Controls):
                 else "there is no gamepad; plug one in. If it is plugged in, get permission to read /dev/input with "
                 "`sudo usermod -aG input $USER`, and log in again"
             )
-        self._pad = pad
+        self._pad, self._joystick = pad, pad.as_joystick()
 
     def update(self, events: Sequence[pygame.Event]) -> list[Request]:
         if not self._pad.attached():
-            self._pad = self._first() or self._pad
+            if pad := self._first():
+                self._pad, self._joystick = pad, pad.as_joystick()
             self.plugged = self.held = False  # for this update at least, so that the loss is seen
         else:
             self.plugged, self.held = True, self._pad.get_button(pygame.CONTROLLER_BUTTON_RIGHTSHOULDER)
+            on_battery = self._joystick.get_power_level() not in ("wired", "unknown")
+            self.wireless = on_battery or self._joystick.get_guid().startswith(_BLUETOOTH)
         pressed = [each.button for each in events if each.type == pygame.CONTROLLERBUTTONDOWN]
         return [*super().update(events), *(self._REQUESTS[button] for button in pressed if button in self._REQUESTS)]
 

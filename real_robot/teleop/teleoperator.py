@@ -164,7 +164,11 @@ class Teleoperator:
 
     @property
     def _is_ready(self) -> bool:
-        return self._focused and self._controls.plugged
+        return self._focused and self._controls.plugged and not self._needs_cable
+
+    @property
+    def _needs_cable(self) -> bool:
+        return bool(self._station) and self._controls.wireless
 
     @property
     def _is_held(self) -> bool:
@@ -226,6 +230,8 @@ class Teleoperator:
         hold = f"{'Let go, then hold' if self._controls.held else 'Hold'} {keys['hold']}"
         if not self._controls.plugged:
             return f"The {self._device} is unplugged. Plug it in again", RED
+        if self._needs_cable:
+            return f"A wireless {self._device} cannot stop the arm once it is out of range. Use its cable", RED
         if self._prompt and self._focused:
             return self._prompt, AMBER
         if not self._focused:

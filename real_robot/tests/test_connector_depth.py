@@ -43,7 +43,7 @@ def test_no_depth_comes_of_three_slips():
         (0.0125, "power", 0.0125),
         (0.0125, {"shape": "rj45", "depth": 0.012}, 0.012),
         (None, {"shape": "rj45", "depth": 0.012}, 0.012),
-        (None, "power", 0.008),
+        (None, "power", "no connector.depth"),
         (None, "rj45", "no connector.depth"),
         (0.0125, {"shape": "rj45", "depth": 0.008}, "given as 0.008.*is 0.0125"),
     ],

@@ -22,7 +22,7 @@ from twincell.envs.render import mesh
 from twincell.envs.robots.cameras import D435
 from twincell.real_robot import Cell, load_cell
 from twincell.real_robot.cell import edited
-from twincell.real_robot.fruit.outcome import Removal, Tally, readings_for
+from twincell.real_robot.fruit.outcome import BIN_COUNT, Removal, Tally, readings_for
 from twincell.real_robot.fruit.survey import Survey, Unusable
 from twincell.real_robot.virtual.launch import temporary_cell
 from twincell.real_robot.virtual.options import VirtualCellOptions
@@ -77,9 +77,21 @@ def test_a_fruit_beside_the_area_is_seen_there_unless_it_is_in_the_bin():
     assert beside.beside > 0.6 * beside.volume and binned.beside < 0.2 * binned.volume
 
 
+def tally_of(in_bin):
+    """A tally whose operator sees so many in the bin. `asked` counts the questions."""
+
+    def confirm(question):
+        tally.asked += 1
+        return question == BIN_COUNT.format(in_bin)
+
+    tally = Tally(confirm)
+    tally.asked = 0
+    return tally
+
+
 def verdict(world, before, *bodies, by_outline=False):
     """Takes these objects, of which the first was aimed at, and judges that by the camera and their true weight."""
-    layout, grasp, tally = world.scene.layout, at(world, bodies[0]), Tally()
+    layout, grasp, tally = world.scene.layout, at(world, bodies[0]), tally_of(len(bodies))
     weight = 9.81 * sum(layout.fruit[body].mass for body in bodies)
     for body in bodies:
         layout.remove(body)
@@ -121,37 +133,37 @@ def gone(*volumes, beside=0.0):
 
 
 @pytest.mark.parametrize(
-    ("removal", "weights", "failure", "lost", "stuck"),
+    ("removal", "weights", "in_bin", "asks", "failure", "lost", "stuck"),
     [
-        pytest.param(gone(200), (1.6, 1.6), None, 0, False, id="delivered"),
-        pytest.param(gone(25), (0.2, 0.2), None, 0, False, id="20 g delivered"),
-        pytest.param(gone(), (0.0, 0.0), "missed", 0, False, id="missed, or dropped inside"),
-        pytest.param(gone(), (1.6, 1.6), "missed", 0, False, id="a weight alone"),
-        pytest.param(gone(200), (0.0, 0.0), "dropped", 1, False, id="dropped or pushed outside"),
-        pytest.param(gone(200), (0.2, -0.2), "dropped", 1, True, id="drift up"),
-        pytest.param(gone(200), (-0.5, 0.5), "dropped", 1, False, id="drift down"),
-        pytest.param(gone(70), (0.5, 0.0), "dropped", 1, True, id="stuck"),
-        pytest.param(gone(200, 150), (2.8, 2.8), "several", 0, False, id="two taken"),
-        pytest.param(gone(200, 150), (2.8, 1.6), None, 1, True, id="two taken, one stuck"),
-        pytest.param(gone(200, 150), (1.6, 1.6), None, 1, False, id="another pushed out of view"),
-        pytest.param(gone(380, 70, beside=60), (3.0, 3.0), None, 1, False, id="a small one pushed out, in view"),
-        pytest.param(gone(380, 70), (3.0, 3.0), "several", 1, False, id="a small one pushed out or taken"),
-        pytest.param(gone(200, 70, 300), (2.2, 2.2), "several", 2, False, id="two taken, a third pushed out"),
+        pytest.param(gone(200), (1.6, 1.6), 1, False, None, 0, False, id="delivered"),
+        pytest.param(gone(25), (0.2, 0.2), 1, False, None, 0, False, id="20 g delivered"),
+        pytest.param(gone(25), (0.02, 0.02), 1, True, None, 0, False, id="2 g delivered"),
+        pytest.param(gone(), (0.0, 0.0), 0, False, "missed", 0, False, id="missed, or dropped inside"),
+        pytest.param(gone(), (1.6, 1.6), 0, False, "missed", 0, False, id="a weight alone"),
+        pytest.param(gone(200), (0.0, 0.0), 0, True, "dropped", 1, False, id="dropped out of view"),
+        pytest.param(gone(200, beside=150), (0.0, 0.0), 0, False, "dropped", 1, False, id="pushed outside"),
+        pytest.param(gone(200), (0.2, -0.2), 0, False, "dropped", 1, True, id="drift up"),
+        pytest.param(gone(200), (-0.5, 0.5), 0, True, "dropped", 1, False, id="drift down"),
+        pytest.param(gone(70), (0.5, 0.0), 0, False, "dropped", 1, True, id="stuck"),
+        pytest.param(gone(200, 150), (2.8, 2.8), 2, True, "several", 0, False, id="two taken"),
+        pytest.param(gone(200, 150), (1.6, 1.6), 2, True, "several", 0, False, id="two light ones taken"),
+        pytest.param(gone(200, 150), (2.8, 1.6), 1, False, None, 1, True, id="two taken, one stuck"),
+        pytest.param(gone(200, 150), (1.6, 1.6), 1, True, None, 1, False, id="another pushed out of view"),
+        pytest.param(gone(380, 70, beside=60), (3.0, 3.0), 1, False, None, 1, False, id="another pushed out, in view"),
+        pytest.param(gone(380, 70), (3.0, 3.0), None, True, "several", 1, False, id="the operator never says yes"),
+        pytest.param(gone(200, 70, 300), (2.2, 2.2), 2, True, "several", 1, False, id="two taken, a third pushed out"),
     ],
 )
-def test_an_outcome_needs_both_a_weight_and_a_gap_on_the_table(removal, weights, failure, lost, stuck):
-    tally = Tally()
+def test_an_outcome_needs_a_gap_on_the_table_and_a_weight_or_a_count(
+    removal, weights, in_bin, asks, failure, lost, stuck
+):
+    tally = tally_of(in_bin)
     assert (tally.check_success(removal, Weights(*weights)), tally.lost, tally.stuck) == (failure, lost, stuck)
-
-
-def test_two_light_objects_do_not_pass_for_one_fruit():
-    tally = Tally()
-    assert tally.check_success(gone(200), Weights(0.8, 0.8)) is None
-    assert tally.check_success(gone(200, 200), Weights(1.6, 1.6)) == "several"
+    assert bool(tally.asked) == asks
 
 
 def test_a_fruit_that_comes_back_is_no_longer_lost():
-    tally = Tally()
+    tally = tally_of(0)
     tally.check_success(gone(200), Weights())
     assert (tally.check_success(gone(200)._replace(number=-1), Weights()), tally.lost) == ("missed", 0)
 
@@ -162,7 +174,7 @@ def test_the_sensors_noise_neither_feigns_nor_hides_a_light_object(grams, volume
     for empty, loaded, after in rng.normal(0, FORCE_NOISE, (300, 3, readings * HISTORY)).mean(axis=2):
         for held, failure in (0.0, "dropped"), (0.00981 * grams, None):
             weights = Weights(held + loaded - empty, held + loaded - after)
-            assert Tally().check_success(gone(volume), weights, readings) == failure
+            assert tally_of(0).check_success(gone(volume), weights, readings) == failure
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -1,15 +1,18 @@
 """The fruit task's real scene where the camera alone would miscount. Fruit is moved by hand, and weighed exactly."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import shapely
 
 from twincell.envs import InputError
 from twincell.envs.fruit.bin import BIN
+from twincell.envs.fruit.env import FruitGraspEnv
 from twincell.envs.fruit.produce import Fruit
 from twincell.envs.fruit.scene import Mix, Weights, drop_off_at
-from twincell.envs.fruit.simulation import AREA
+from twincell.envs.fruit.simulation import AREA, LIMITS
 from twincell.envs.fruit.spec import Grasp
 from twincell.envs.geometry import invert, make_pose
 from twincell.envs.render import mesh
@@ -24,7 +27,7 @@ BOX = mesh.box((0.04, 0.04, 0.04))
 class Cell:
     """A real scene whose arm is parked and whose operator is the virtual one, but for `change` to each layout."""
 
-    def __init__(self, count, container=None, change=lambda cell: None, **keywords):
+    def __init__(self, count, container=None, change=lambda cell: None, room=0.3, **keywords):
         self.world = world = open_world(VirtualCellOptions(env="FruitGrasp-v0", keywords=keywords))
         if not (container or keywords):
             world.env.stock = (Fruit.solid("box", BOX, [BOX.vertices * 0.95], 900.0, 0.7),)
@@ -37,6 +40,8 @@ class Cell:
             camera=SimpleNamespace(intrinsics=D435, capture=lambda: world.scene.snapshot()),
             operator=SimpleNamespace(confirm=world.answer),
             send_in=self.send_in,
+            limits=replace(LIMITS, low=(-0.6, -0.95, 0.0), high=(BIN[0] + room, 0.1, 0.4)),
+            reaches=lambda pose: True,
         )
         scene.reset(np.random.default_rng(0), count, Mix(container))
 
@@ -97,6 +102,39 @@ def test_a_hidden_fruit_that_comes_along_is_no_delivery():
     cell = Cell(3, "crate", hide_the_second, kinds=["kiwi"])
     first, hidden, last = cell.layout.present
     assert (cell.deliver(first, hidden), cell.deliver(last), cell.scene.lost) == ("several", None, 0)
+
+
+def test_a_hidden_fruit_is_noticed_however_light():
+    cell = Cell(3, "crate", hide_the_second, kinds=["kiwi"])
+    first, hidden, _ = cell.layout.present
+    cell.layout.fruit[hidden] = cell.layout.fruit[hidden].changed(1.0, 0.05, 0.7)
+    assert cell.deliver(first, hidden) == "several"
+
+
+@pytest.mark.parametrize("container", [None, "crate"])
+def test_the_outline_bounds_a_long_fruit_and_the_bin_must_have_room_for_it(container):
+    cell = Cell(4, container, kinds=["banana", "cucumber"])
+    for body in cell.layout.present:
+        outline = shapely.Polygon(cell.scene.outline(cell.layout.pose(body)[:2, 3]))
+        assert outline.contains(shapely.multipoints(cell.layout.points(body)[:, :2]))
+    with pytest.raises(InputError, match=r"reaches 0\.\d+ m from the gripper"):
+        Cell(4, container, room=0.07, kinds=["banana", "cucumber"])
+
+
+def test_a_grasp_is_refused_if_the_far_end_of_its_fruit_would_leave_the_workspace():
+    def lay_along_x(cell):
+        (body,) = cell.layout.present
+        along = np.linalg.svd((points := cell.layout.points(body)[:, :2]) - points.mean(axis=0))[2][0]
+        turned = make_pose(rotation=(0, 0, -np.arctan2(*along[::-1]))) @ cell.layout.pose(body)
+        turned[:2, 3] = (0.0, -0.45)
+        cell.layout.shift(body, turned)
+
+    cell, env = Cell(1, None, lay_along_x, room=0.14, kinds=["cucumber"]), FruitGraspEnv()
+    env._scene, env._depth = cell.scene, cell.scene.capture().depth
+    xs = cell.layout.points(*cell.layout.present)[:, 0]
+    for x, is_refused in (0.0, False), (xs.max() - 0.01, False), (xs.min() + 0.01, True):
+        point = invert(cell.world.camera_pose()) @ (x, -0.45, 0.03, 1.0)
+        assert isinstance(env.goal_of(Grasp(*D435.project(point[:3]), 0.0, 0.01)), str) == is_refused
 
 
 def test_a_pile_is_not_cleared_until_each_fruit_is_accounted_for():

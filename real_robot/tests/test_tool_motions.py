@@ -10,18 +10,24 @@ import gymnasium as gym
 import numpy as np
 import pybullet
 import pytest
+from scipy.spatial import Delaunay
 
 from twincell.agents import load_policy, shards, train
+from twincell.agents.rollout import rollout
 from twincell.agents.run import read_config
-from twincell.envs.geometry import invert, make_pose
+from twincell.agents.tools.trials import _explorer
+from twincell.envs.geometry import invert, make_pose, moved
 from twincell.envs.robot import Robot
 from twincell.envs.robots.cameras import D435
 from twincell.envs.sim.robot import SimRobot
 from twincell.envs.sim.world import Box
+from twincell.envs.task import SimulatedCell
 from twincell.envs.tools import spec
+from twincell.envs.tools.motions import held_at
 from twincell.envs.tools.shapes import Part, Tool
 from twincell.envs.tools.simulation import BASE_FROM_MAP
 from twincell.real_robot import Cell
+from twincell.real_robot.tools.scene import RealToolScene
 from twincell.real_robot.virtual.cell_file import describe
 from twincell.real_robot.virtual.options import VirtualCellOptions
 from twincell.real_robot.virtual.world import open_world
@@ -174,3 +180,17 @@ def test_training_on_a_cell_adjusts_the_shipped_weights_and_plays_each_trial_onc
     assert not world.gripper.state().holding
     shipped, trained = (load_policy(gym.make(HAMMER), source).network.state_dict() for source in (None, tmp_path))
     assert 0 < max((shipped[name] - trained[name]).abs().max() for name in shipped) < 1e-3
+
+
+def test_a_cells_bounds_hold_a_tool_that_twists_in_the_fingers():
+    env, rng = gym.make(HAMMER, cell=SimulatedCell(shortcuts=True)).unwrapped, np.random.default_rng(0)
+    inside = {0.0: [], RealToolScene.twist: []}
+    for seed in range(24):
+        list(rollout(env, _explorer(env, None, rng), seed))
+        if (scene := env.scene).robot.gripper.state().holding:
+            tool = moved(scene.tool.vertices, invert(scene.robot.controller.read().pose) @ scene.shape_pose())
+            for twist, found in inside.items():
+                found.append(
+                    (Delaunay(held_at(env.seen, scene.grasp, twist)[:, :2]).find_simplex(tool[:, :2]) >= 0).all()
+                )
+    assert all(inside[RealToolScene.twist]) and not all(inside[0.0])

@@ -1,5 +1,6 @@
 """The tool tasks' scene on a real or virtual cell."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -76,6 +77,7 @@ class RealToolScene(RealScene):
     )
 
     persists = True
+    twist = math.radians(20)  # grasping and striking turned 131 simulated tools by up to 13°
     grasp: Array | None = None
 
     def prepare(self, env: ToolEnv, cell: Cell) -> None:
