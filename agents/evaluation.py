@@ -1,7 +1,9 @@
 """Runs a policy on seeded episodes and sums up how it did."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -67,10 +69,12 @@ def play(
 
 def rate(successes: int, count: int) -> dict[str, Any]:
     """A success rate, with its 95% Wilson interval."""
-    from scipy.stats import binomtest  # here, as it is slow to import and workers need none
-
-    interval = binomtest(successes, count).proportion_ci(method="wilson")
-    return {"successes": successes, "success_rate": successes / count, "ci95": [float(end) for end in interval]}
+    # SciPy has it too, in a module that takes a fifth of a short evaluation's time to import.
+    z = NormalDist().inv_cdf(0.975)
+    middle, half = successes + z**2 / 2, z * math.sqrt(successes * (count - successes) / count + z**2 / 4)
+    low, high = (middle - half) / (count + z**2), (middle + half) / (count + z**2)
+    interval = [low if successes else 0.0, high if successes < count else 1.0]
+    return {"successes": successes, "success_rate": successes / count, "ci95": interval}
 
 
 def summarize(episodes: Sequence[Episode]) -> dict[str, Any]:

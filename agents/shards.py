@@ -25,6 +25,7 @@ from twincell.envs.task import SimulatedCell, TaskEnv
 
 TRIALS = 100  # in a shard, by default
 _QUICK = (SimulatedCell(shortcuts=True),)
+_TURNS = 10_000  # shards for each cell that are planned at once. A plan of a million would take gigabytes
 _READ_AHEAD = 128 << 20  # bytes
 
 Maker = Callable[[Env], Arrays]
@@ -60,13 +61,18 @@ def shard_file(folder: Path, index: int) -> Path:
 def collect(run: Run, folder: Path, env: Env, what: Collection, workers: int | None, label: str) -> float:
     """Writes the shards that a folder lacks, and returns the CPU seconds that they took. See `gather` for `workers`."""
     assert env.spec is not None
-    indices = {shard_file(folder, index): index for index in range(-(-what.trials // what.shard))}
     policy = Parcel.of(what.policy) if isinstance(what.policy, Path) else what.policy
-    makers = {path: partial(_make_shard, what, policy, index) for path, index in indices.items()}
-    seconds = 0.0
-    for path, (trials, spent) in gather(run, makers, env, workers, label, what.cells, what.keywords):
-        storage.save(path, "shard", trials, {"env": env.spec.id, "seed": list(what.seed), "index": indices[path]})
-        seconds += spent
+    # A whole number of turns, so that each shard's cell does not depend on the parts.
+    every, size = range(-(-what.trials // what.shard)), _TURNS * len(what.cells)
+    starts, seconds = every[::size], 0.0
+    for number, start in enumerate(starts, 1):
+        indices = {shard_file(folder, index): index for index in every[start : start + size]}
+        makers = {path: partial(_make_shard, what, policy, index) for path, index in indices.items()}
+        title = f"{label}, part {number} of {len(starts)}" if len(starts) > 1 else label
+        for path, (trials, spent) in gather(run, makers, env, workers, title, what.cells, what.keywords):
+            about = {"env": env.spec.id, "seed": list(what.seed), "index": indices[path]}
+            storage.save(path, "shard", trials, about)
+            seconds += spent
     return seconds
 
 

@@ -24,6 +24,8 @@ def run_command(app: typer.Typer) -> None:
     """Runs `app` on the process's arguments, and exits."""
     # The interpreter's last collections would take half a second to go through torch's objects.
     atexit.register(gc.freeze)
+    # At the usual threshold, going through them again and again while they are imported would take nearly as long.
+    gc.set_threshold(20_000)
     try:
         sys.exit(app(standalone_mode=False))
     except typer.TyperException as error:

@@ -1,5 +1,6 @@
 """The policy that `ppo` and `sac` leave."""
 
+from copy import copy
 from pathlib import Path
 from typing import Any, Self
 
@@ -60,9 +61,12 @@ class StockPolicy(Policy):
 
     @one_thread()
     def _act(self, batch: Any, state: State, starts: np.ndarray, deterministic: bool) -> tuple[np.ndarray, State]:
-        inputs = map(self._wrapped.observation, unbatch(batch))
-        actions = (self.network.predict(each, deterministic=deterministic)[0] for each in inputs)
-        return np.array([self._wrapped.action(each) for each in actions]), None
+        # A wrapper's action may depend on the observation that it last saw, so each observation gets its own.
+        pairs = [(copy(self._wrapped), each) for each in unbatch(batch)]
+        inputs = [wrapped.observation(each) for wrapped, each in pairs]
+        stacked = {key: np.stack([each[key] for each in inputs]) for key in inputs[0]}
+        actions = self.network.predict(stacked, deterministic=deterministic)[0]
+        return np.array([wrapped.action(each) for (wrapped, _), each in zip(pairs, actions, strict=True)]), None
 
 
 def unbatch(batch: Any) -> list[Any]:

@@ -42,6 +42,16 @@ def test_a_wrapper_sees_every_fruit_attempt_and_its_recording_gives_the_same_lab
     assert np.abs(ours[..., 3].astype(int) - theirs[..., 3]).mean() < 2
 
 
+def test_a_collection_that_is_planned_in_parts_is_the_same(tmp_path, monkeypatch):
+    def files(name):
+        collect("Pendulum-v1", tmp_path / name, trials=250, workers=1, progress=False, max_episode_steps=2)
+        return {path.name: path.read_bytes() for path in (tmp_path / name).glob("shard-*")}
+
+    whole = files("whole")
+    monkeypatch.setattr(shards, "_TURNS", 2)
+    assert files("parts") == whole and len(whole) == 3
+
+
 @pytest.mark.parametrize("source", ["record", "collect"])
 def test_the_connector_trainer_learns_from_given_episodes(source, tmp_path, monkeypatch):
     env_id, data, remembered = "ConnectorSearch-v0", tmp_path / "data", []

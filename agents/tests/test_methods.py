@@ -73,7 +73,11 @@ def test_an_interrupted_run_ends_with_the_same_weights(method, more, tmp_path, m
 def test_it_runs_on_every_task(env_id, method, tmp_path):
     train(env_id, tmp_path, method=method, settings={"steps": 4, **TINY[method]}, progress=False, image_size=48)
     with gym.make(env_id, image_size=48) as env:
-        assert load_policy(env, tmp_path).predict(env.reset(seed=0)[0])[0] in env.action_space
+        policy, singles = load_policy(env, tmp_path), [env.reset(seed=seed)[0] for seed in range(2)]
+        actions = [policy.predict(each, deterministic=True)[0] for each in singles]
+        batch = {key: np.stack([each[key] for each in singles]) for key in singles[0]}
+        assert all(action in env.action_space for action in actions)
+        assert policy.predict(batch, deterministic=True)[0] == pytest.approx(np.array(actions), abs=1e-4)
 
 
 def test_images_are_kept_small_and_so_is_the_replay_buffer(tmp_path, monkeypatch):

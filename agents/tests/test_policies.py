@@ -3,12 +3,13 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 
 from twincell.agents import load_policy
 from twincell.agents.connector.sac import mirror
-from twincell.agents.evaluation import Episode, summarize
+from twincell.agents.evaluation import Episode, rate, summarize
 from twincell.agents.tasks import evaluate
 from twincell.envs import InputError
 
@@ -78,6 +79,9 @@ def test_the_interval_is_wilsons():
     summary = summarize([won] * 81 + [lost] * 182)
     # Newcombe (1998), table II.
     assert summary["ci95"] == pytest.approx([0.2553, 0.3662], abs=1e-4) and summary["failures"] == {"x": 182}
+    for successes, count in [(0, 1), (1, 1), (0, 20), (7, 20), (300, 300), (999_999, 10**6)]:
+        theirs = binomtest(successes, count).proportion_ci(method="wilson")
+        assert rate(successes, count)["ci95"] == pytest.approx(list(theirs), abs=1e-12)
 
 
 def test_mistakes_are_named(env, tmp_path):
