@@ -28,6 +28,7 @@ class Episode(NamedTuple):
         seed: The reset's.
         task: The id of its task.
         infos: Every step's, if its task has `metrics`.
+        max_steps: The time limit, if the policy had its own in place of the task's.
     """
 
     steps: int
@@ -37,6 +38,7 @@ class Episode(NamedTuple):
     seed: int | None = None
     task: str = ""
     infos: tuple[Info, ...] = ()
+    max_steps: int | None = None
 
     @property
     def success(self) -> bool:
@@ -96,6 +98,7 @@ def summarize(episodes: Sequence[Episode]) -> dict[str, Any]:
         "std_reward": float(np.std(rewards)),
         "failures": dict(Counter(episode.last.get("failure") or "unnamed" for episode in failed)),
         "failed_seeds": [episode.seed for episode in failed],
+        **({"max_steps": episodes[0].max_steps} if episodes[0].max_steps else {}),
     }
     task = TASKS.get(episodes[0].task)
     return summary | (as_json(resolve(task.metrics)(episodes)) if task and task.metrics else {})
@@ -119,6 +122,8 @@ def describe(summary: Mapping[str, Any]) -> str:
         text = f"CUT SHORT after {summary['episodes']} of {summary['episodes_asked']} episodes, by {summary['cause']}"
         return text + (f"\nOf the finished ones alone, {describe(summary['partial'])}" if summary["partial"] else "")
     count, steps = summary["episodes"], f"in {summary['mean_steps']:.1f} steps on average"
+    if "max_steps" in summary:
+        steps += f", with the policy's own time limit of {summary['max_steps']} steps"
     if summary["success_rate"] is None:
         return f"{count} episodes had a reward of {summary['mean_reward']:.4g} ± {summary['std_reward']:.3g}, {steps}"
     low, high = summary["ci95"]

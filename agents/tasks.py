@@ -172,7 +172,7 @@ def evaluate(
         for chunk in in_order([partial(work, seeds[i : i + _CHUNK]) for i in range(0, episodes, _CHUNK)], workers):
             yield from chunk
         return
-    if (limit := getattr(policy, "max_steps", None)) and "max_episode_steps" not in keywords:
+    if limit := None if "max_episode_steps" in keywords else getattr(policy, "max_steps", None):
         env.close()
         # Loaded again, since a privileged policy reads the very env that it was loaded for.
         policy = load_policy(env := make(max_episode_steps=limit), source, transfer=transfer)
@@ -187,7 +187,7 @@ def evaluate(
         if record and kind_of(keywords.get("cell")) == "simulated" and (held := recorder.recorded_seeds()) & set(seeds):
             raise InputError(f"{record} has this policy's episodes for these seeds; go on with --seed {max(held) + 1}")
         try:
-            yield from play(env, policy, seeds, add_frame)
+            yield from (each._replace(max_steps=limit) for each in play(env, policy, seeds, add_frame))
         except gym.error.DependencyNotInstalled as error:
             raise InputError(f"{env_id} lacks a library: {error}") from None
 

@@ -20,7 +20,7 @@ class Profile:
 
     Attributes:
         image_size: The default of its env's keyword (pixels).
-        cases: For `soak`: sets of its env's keywords, by name.
+        cases: For `soak`: sets of its env's keywords, by name. The first is also tried in each mode.
         description: For every report: what to call it and its policies, and how to record it.
         attempts: About how many an episode holds, if each step is one and its `metrics` count those.
         expert_episodes: For `continuous`: how many to play.

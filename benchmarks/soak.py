@@ -3,12 +3,12 @@
 import itertools
 import multiprocessing
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from functools import cache, partial
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -23,14 +23,56 @@ from twincell.benchmarks.speed.probes import Env, apart
 from twincell.benchmarks.suite import Results, Suite
 from twincell.benchmarks.work import Plan
 from twincell.envs import InputError, checks
+from twincell.envs.registration import CONTINUOUS, STATE, TASKS
 
-_CASES = {
-    name: partial(gym.make, env_id, **keywords)
-    for env_id, each in profiles().items()
-    for name, keywords in each.cases.items()
+_MODES: dict[str, dict[str, Any]] = {
+    "wide": {"randomize": "wide"},
+    "continuous": {"control": CONTINUOUS},
+    "continuous from state": {"control": CONTINUOUS, "observation": STATE, "reward": "dense"},
 }
+_BATCH, _BATCH_STEPS = 8, 60  # envs; and the steps that count as one episode of theirs
 _MOST_GROWTH = 10.0  # MB
 _GUIDED = (0.0, 0.5, 0.9)  # the share of an episode's steps that the policy takes, without which few grasps would hold
+
+
+class Case(NamedTuple):
+    """An env to soak, alone or as a batch."""
+
+    env_id: str
+    keywords: Mapping[str, Any]
+    is_batch: bool = False
+
+
+def _cases() -> Iterator[tuple[str, Case]]:
+    """Each task's own, and the first of those in every mode."""
+    for env_id, profile in profiles().items():
+        yield from ((name, Case(env_id, keywords)) for name, keywords in profile.cases.items())
+        name, keywords = next(iter(profile.cases.items()))
+        yield from ((f"{name}, {mode}", Case(env_id, {**keywords, **more})) for mode, more in _MODES.items())
+        if TASKS[env_id].vector_env:
+            yield f"{name}, batched", Case(env_id, keywords, is_batch=True)
+
+
+_CASES = dict(_cases())
+
+
+class _Batch(gym.Env[Any, Any]):
+    """A vector env as one env, whose episode is some steps of all of them, through their own resets."""
+
+    def __init__(self, envs: gym.vector.VectorEnv[Any, Any, Any]) -> None:
+        self._envs, self.observation_space, self.action_space = envs, envs.observation_space, envs.action_space
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        self._steps = 0
+        return self._envs.reset(seed=seed and seed * _BATCH)
+
+    def step(self, action: Any) -> Any:
+        observations, rewards, _, _, infos = self._envs.step(action)
+        self._steps += 1
+        return observations, rewards.sum(), False, self._steps == _BATCH_STEPS, infos
+
+    def close(self) -> None:
+        self._envs.close()
 
 
 class Soak(Suite):
@@ -75,7 +117,7 @@ class Soak(Suite):
             for name, case in results["cases"].items()
         }
         caption = "Memory is the least held in the last fifth of the episodes, and growth is since the second fifth."
-        tasks = {env_id: [None] for env_id, each in profiles().items() if each.cases.keys() & results["cases"].keys()}
+        tasks = {_CASES[name].env_id: [None] for name in results["cases"]}
         return {"Results": [Table("Case", rows, caption)], **introduce(tasks)}
 
 
@@ -121,16 +163,18 @@ def _reckless(policy: Act, shape: tuple[int, ...], seed: int) -> Act:
 
 
 def _problems(env: Env, step: Step) -> Iterator[str]:
-    spaces: Any = env.observation_space
-    for key, value in [*step.observation.items(), *step.info.items(), ("reward", step.reward)]:
+    space: Any = env.observation_space
+    is_dict = isinstance(space, gym.spaces.Dict)
+    spaces, observation = (space, step.observation) if is_dict else ({STATE: space}, {STATE: step.observation})
+    for key, value in [*observation.items(), *step.info.items(), ("reward", step.reward)]:
         if np.asarray(value).dtype.kind == "f" and not np.isfinite(value).all():
             yield f"{key} is not finite"
-    yield from (f"{key} left its space" for key, space in spaces.items() if step.observation[key] not in space)
+    yield from (f"{key} left its space" for key, space in spaces.items() if observation[key] not in space)
 
 
 @cache
 def _policy(name: str) -> Predictor:
-    return load_policy(_CASES[name]())
+    return load_policy(gym.make(_CASES[name].env_id, **_CASES[name].keywords))
 
 
 def _predict(name: str, observation: Any) -> Any:
@@ -139,10 +183,15 @@ def _predict(name: str, observation: Any) -> Any:
 
 def soak_case(name: str, seconds: float) -> dict[str, Any]:
     """`soak_env` on a case, for about this long by the clock."""
-    # The policy has a process of its own, so that torch's caches do not count as the env's memory.
-    with closing(_CASES[name]()) as env, ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as helper:
+    env_id, keywords, is_batch = _CASES[name]
+    env = _Batch(gym.make_vec(env_id, _BATCH, **keywords)) if is_batch else gym.make(env_id, **keywords)
+    # The policy has a process of its own, so that torch's caches do not count as the env's memory. An expert cannot.
+    expert = load_policy(env, "expert") if keywords.get("control") == CONTINUOUS else None
+    with closing(env), ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as helper:
 
         def choose(step: Step) -> Any:
+            if expert:
+                return expert.predict(step.observation)[0]
             return helper.submit(_predict, name, step.observation).result()
 
         # Numba's compiler would count as growth.

@@ -26,7 +26,7 @@ from twincell.envs.task import SPLITS
 Results = Mapping[str, Any]
 
 _UNSET = ("", "{}", "None")  # settings that the report leaves out
-FIRST_SEED = 2_000_000  # of the grasping suites' test episodes. Earlier designs played the lower ones
+FIRST_SEED = 4_000_000  # of the grasping suites' test episodes. Earlier designs played the lower ones
 
 # The types of settings. `--set` gives words with commas between them, and changes to a training recipe as JSON.
 Count = Annotated[int, Field(ge=1, le=100_000)]

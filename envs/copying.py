@@ -15,11 +15,12 @@ import numpy as np
 
 from twincell.envs.errors import InputError
 from twincell.envs.geometry import Array
+from twincell.envs.viewing import Viewed
 
 State = dict[str, Any]
 Env = Any  # a `TaskEnv`, whose private parts this module shares
 
-_KEPT = ("render_mode", "on_frame", "_window", "_video", "spec", "action_space", "observation_space")
+_KEPT = ("render_mode", *Viewed.OWN, "spec", "action_space", "observation_space")
 
 
 class EpisodeLog(NamedTuple):
@@ -88,7 +89,7 @@ def set_state(env: Env, state: State, base: Any) -> None:
     Raises:
         InputError: The replay does not end where the original stood.
     """
-    env._window, env._video, env.on_frame = None, None, env._show
+    Viewed.__init__(env)
     if "start" in state:
         start, generator = _Unpickler(io.BytesIO(state["start"]), env, state["code"]).load()
         env.__dict__.update(start, _scene=None, continuous=None, _log=None)

@@ -233,6 +233,8 @@ class _Dataset:
                 spaces = env.observation_space, env.action_space
                 self._storage = MinariStorage.new(self._scratch, *spaces, data_format=_ARROW, jpeg_encoding=False)
                 self._index = MinariStorage.read_raw_metadata(self._scratch) | _index_for(folder, env)
+            except OSError as error:
+                raise InputError(f"cannot write in {folder}: {error.strerror}") from None
             finally:
                 shutil.rmtree(self._scratch, ignore_errors=True)
             if path.exists():

@@ -1,19 +1,17 @@
 """What every task's env has in common."""
 
 import copy
-import traceback
 from abc import ABCMeta, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Generic, Protocol, TypeVar, runtime_checkable
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.wrappers import RecordVideo
 
 from twincell.envs import checks, copying
 from twincell.envs.continuous import ContinuousControl
-from twincell.envs.control import BEST_PLANT, RATE, WORST_PLANT, Plant
+from twincell.envs.control import BEST_PLANT, WORST_PLANT, Plant
 from twincell.envs.devices import Image
 from twincell.envs.errors import CellFault, InputError
 from twincell.envs.geometry import Array
@@ -21,6 +19,7 @@ from twincell.envs.randomized import Randomized
 from twincell.envs.ranges import Quantity, Randomize
 from twincell.envs.registration import CONTINUOUS, CONTROLS, OBSERVATIONS, STATE, resolve, task_of
 from twincell.envs.robot import Robot
+from twincell.envs.viewing import Viewed
 
 SPLITS = ("train", "validation", "test")
 REWARDS = (None, "sparse", "dense")
@@ -107,15 +106,6 @@ def outcome_of(info: Info) -> str:
     return "success" if info.get("is_success") else str(info.get("failure") or "ended")
 
 
-def _resetting_recorder() -> Any:
-    """The Gymnasium `RecordVideo` whose `reset` is under way, if any.
-
-    It keeps one frame a step, even of a list, and an env has no other way to find a wrapper and give it more.
-    """
-    frames = (frame for frame, _ in traceback.walk_stack(None))
-    return next((each.f_locals["self"] for each in frames if each.f_code is RecordVideo.reset.__code__), None)
-
-
 SceneT = TypeVar("SceneT", bound=Scene)
 
 
@@ -141,7 +131,7 @@ class _TakesKeywords(ABCMeta):
         return env
 
 
-class TaskEnv(gym.Env[Any, np.ndarray], Randomized, Generic[SceneT], metaclass=_TakesKeywords):
+class TaskEnv(gym.Env[Any, np.ndarray], Randomized, Viewed, Generic[SceneT], metaclass=_TakesKeywords):
     """Opens a scene at the first reset, checks actions, and renders.
 
     `copy.deepcopy` and `pickle` give an independent env, by replaying the episode in a new scene. A scene that is
@@ -167,7 +157,6 @@ class TaskEnv(gym.Env[Any, np.ndarray], Randomized, Generic[SceneT], metaclass=_
         continuous: In that mode, the running episode.
         full_move: In that mode, the move at a full action (m, rad, and 1 for the gripper); 0 for a locked axis.
         time_limit: In that mode, the episode's, unless `max_episode_steps` was given.
-        on_frame: A task whose steps are long calls this within them, `render_fps` times a simulated second.
     """
 
     metadata: dict[str, Any] = {"render_modes": ["rgb_array", "human"], "render_fps": 10}  # noqa: RUF012
@@ -201,9 +190,7 @@ class TaskEnv(gym.Env[Any, np.ndarray], Randomized, Generic[SceneT], metaclass=_
         self._log: copying.EpisodeLog | None = None
         self._running = False
         self._fault: CellFault | None = None
-        self._window: Any = None
-        self._video: Any = None
-        self.on_frame: Callable[[], object] = self._show
+        Viewed.__init__(self)
 
     @property
     def scene(self) -> SceneT:
@@ -315,9 +302,7 @@ class TaskEnv(gym.Env[Any, np.ndarray], Randomized, Generic[SceneT], metaclass=_
         scene, self._scene, self._log, self.continuous = self._scene, None, None, None
         if scene is not None:
             scene.close()
-        if self._window is not None:
-            self._window.close()
-            self._window = None
+        self._close_window()
 
     def __getstate__(self) -> dict[str, Any]:
         if self._scene is not None and self.cell.kind != SimulatedCell.kind:
@@ -373,7 +358,7 @@ class TaskEnv(gym.Env[Any, np.ndarray], Randomized, Generic[SceneT], metaclass=_
     def _attributes(self) -> dict[str, Any]:
         """The env's attributes, without those that a copy must have its own of."""
         attributes = vars(self).copy()
-        for name in ("_scene", "continuous", "_log", "_window", "_video", "on_frame"):
+        for name in ("_scene", "continuous", "_log", *Viewed.OWN):
             del attributes[name]
         return attributes
 
@@ -381,25 +366,10 @@ class TaskEnv(gym.Env[Any, np.ndarray], Randomized, Generic[SceneT], metaclass=_
         """A step's info, with the reset's value for each key that it lacks."""
         return info | {key: copy.deepcopy(value) for key, value in self._first_info.items() if info.get(key) is None}
 
-    def _record_motion(self, scene: Scene) -> None:
-        """Has `on_frame` called within the steps of the episode that has just begun."""
-        if self.render_mode and self.control != CONTINUOUS:
-            self._video = _resetting_recorder()
-            scene.robot.observe_every(RATE // self.metadata["render_fps"], self._add_frame)
+    def _picture(self) -> Image:
+        return self.scene.render()
 
-    def _add_frame(self) -> None:
-        self.on_frame()
-        if self._video and self._video.recording:
-            self._video.recorded_frames.append(self.scene.render())
-
-    def _is_recording(self) -> bool:
-        """Whether a window or a video takes the frames within a step."""
-        is_filmed = self.on_frame != self._show or bool(self._video and self._video.recording)
-        return self.render_mode == "human" or (self.render_mode is not None and is_filmed)
-
-    def _show(self) -> None:
-        if self.render_mode == "human" and self._scene is not None:
-            from twincell.envs.render.window import Window
-
-            self._window = self._window or Window(self.metadata["render_fps"])
-            self._window.show(self._scene.render())
+    def _record_motion(self, robot: Robot) -> None:
+        # A continuous step is no longer than a frame.
+        if self.control != CONTINUOUS:
+            super()._record_motion(robot)

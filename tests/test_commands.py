@@ -17,6 +17,7 @@ import imageio_ffmpeg
 import minari
 import pytest
 
+from twincell.agents import load_policy
 from twincell.agents.connector.collection import assembly
 from twincell.cli.builtin_tasks import object_keywords
 from twincell.cli.main import main
@@ -57,6 +58,13 @@ def test_eval_prints_json_alone_and_films_and_records_every_step(tmp_path):
     assert imageio_ffmpeg.count_frames_and_secs(video)[0] == 2 * (result["mean_steps"] + 1)
     assert list(video.parent.iterdir()) == [video]
     assert minari.MinariDataset(demos / "data").total_steps == 2 * result["mean_steps"]
+
+
+def test_a_time_limit_that_is_the_policys_own_is_reported(twincell, capsys):
+    line = f"eval {ID} --policy spiral --episodes 1"
+    limit = load_policy(gym.make(ID), "spiral").max_steps
+    assert not twincell(line) and f"own time limit of {limit} steps" in capsys.readouterr().out
+    assert not twincell(f"{line} --env max_episode_steps=50") and "time limit" not in capsys.readouterr().out
 
 
 def test_a_seed_is_not_recorded_twice(twincell):

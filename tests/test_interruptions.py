@@ -9,32 +9,60 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import gymnasium as gym
 import imageio_ffmpeg
 import pytest
 
 from twincell.agents import collect, shards, train
+from twincell.agents.tasks import evaluate
 from twincell.encoders import storage
 from twincell.envs import InputError
+from twincell.envs.recording import count_episodes, read_with_ticks
 from twincell.envs.render.video import record_video
+from twincell.real_robot.log import lerobot
+from twincell.real_robot.log.replay import replay
 
 TINY = {"images": 20, "assemblies": 2, "image_steps": 3, "series_steps": 3, "episodes": 8, "updates": 10, "batch": 8}
 TINY["validate_every"] = TINY["episodes"]  # an untrained policy takes longer to validate than to train
 SHARD = 2
 MAIN = f"from twincell.agents import shards; from twincell.cli.main import main; shards.TRIALS = {SHARD}; main()"
+SWING = "Pendulum-v1"
+
+
+class Job(NamedTuple):
+    """A command, the same as a call, the files of its result, and those whose first is the moment to kill it."""
+
+    arguments: list
+    call: Callable
+    results: str
+    first: str
+
+
+def training(env_id, settings, first="policy.safetensors", method="default", **keywords):
+    words = ["train", env_id, "--device=cpu", f"--method={method}"]
+    words += [f"--set={name}={value}" for name, value in settings.items()]
+    words += [f"--env={name}={value}" for name, value in keywords.items()]
+    options = {"method": method, "settings": settings, "workers": 1, "progress": False, "device": "cpu"}
+    return Job(words, partial(train, env_id, **options, **keywords), "policy.safetensors", first)
+
+
+swinging = partial(training, SWING, max_episode_steps=5)
 JOBS = {
-    "collect": (
+    "collect": Job(
         ["collect", "ToolSweep-v0", "--trials=12"],
-        lambda out: collect("ToolSweep-v0", out, trials=12, workers=1, progress=False),
+        partial(collect, "ToolSweep-v0", trials=12, workers=1, progress=False),
+        "shard-*",
         "shard-*",
     ),
-    "train": (
-        ["train", "ConnectorSearch-v0", "--device=cpu", *(f"--set={name}={value}" for name, value in TINY.items())],
-        lambda out: train("ConnectorSearch-v0", out, settings=TINY, workers=1, progress=False, device="cpu"),
-        "policy.safetensors",
-    ),
+    "train": training("ConnectorSearch-v0", TINY),
+    "sac": swinging({"steps": 96, "save_every": 8, "learning_starts": 2, "batch_size": 4}, method="sac"),
+    "bc": swinging({"demos": "demos", "updates": 1000, "batch_size": 4}, "data/*checkpoint*s", method="bc"),
+    "hil": swinging({"demos": "demos", "steps": 40, "batch_size": 4}, method="hil"),
 }
 
 
@@ -47,33 +75,63 @@ def contents(folder, pattern):
     return {path.name: path.read_bytes() for path in folder.glob(pattern)}
 
 
-@pytest.mark.parametrize("name", JOBS)
-def test_a_kill_and_a_full_disk_lose_nothing(tmp_path, name):
-    arguments, call, results = JOBS[name]
-    whole, out = tmp_path / "whole", tmp_path / "cut"
-    call(whole)
+def on_a_full_disk(arguments):
+    """The last line of a command that can write no file of over 4 kB, and must fail."""
+    fill = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (4096, 4096))
     # Without -B, Python would keep bytecode that the limit had cut short.
-    command = [sys.executable, "-B", "-c", MAIN, *arguments, "--workers=1", f"--out={out}"]
+    command = [sys.executable, "-B", "-c", MAIN, *arguments]
+    result = subprocess.run(command, capture_output=True, text=True, preexec_fn=fill, timeout=300)
+    assert result.returncode == 1 and "Traceback" not in result.stderr
+    return result.stderr.splitlines()[-1]
 
-    def fill_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
 
-    full = subprocess.run(command, capture_output=True, text=True, preexec_fn=fill_disk, timeout=300)
-    assert full.returncode == 1 and full.stderr.splitlines()[-1].startswith(f"error: cannot write {out}")
-
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
-        while process.poll() is None and not any(out.glob(results)):
+def kill(arguments, folder, pattern, within=0.1):
+    """Kills a command within so many seconds of its making a file."""
+    with subprocess.Popen([sys.executable, "-c", MAIN, *arguments], stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None and not any(folder.glob(pattern)):
             time.sleep(0.005)
         with contextlib.suppress(subprocess.TimeoutExpired):
-            process.wait(random.Random(name).uniform(0, 0.1))
+            process.wait(random.Random(arguments[1]).uniform(0, within))
         process.kill()
     assert process.returncode == -9
-    for path in out.glob(results):
-        storage.load(path, "shard" if name == "collect" else "ConnectorSearch-v0 policy")
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_a_kill_and_a_full_disk_lose_nothing(tmp_path, monkeypatch, name):
+    arguments, call, results, first = JOBS[name]
+    monkeypatch.chdir(tmp_path)
+    collect(SWING, "demos", trials=2, workers=1, progress=False, max_episode_steps=5)
+    whole, out = tmp_path / "whole", tmp_path / "cut"
+    call(whole)
+    arguments = [*arguments, "--workers=1", f"--out={out}"]
+    assert on_a_full_disk(arguments).startswith(f"error: cannot write {out}")
+
+    kill(arguments, out, first)
+    for path in out.rglob("[!.]*.safetensors"):
+        storage.load(path, storage.read_header(path)["kind"])
 
     call(out)
     assert contents(out, results) == contents(whole, results) != {}
     assert not list(out.rglob("*partial"))
+
+
+def test_a_recording_its_export_and_its_page_outlast_a_kill_and_a_full_disk(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    demos, out, page = Path("demos"), Path("exported"), Path("page.html")
+    record = ["eval", "ConnectorSearch-v0", "--policy=random", "--episodes=1000", "--record=demos"]
+    kill(record, demos, "data/3")
+    kept = count_episodes(demos)
+    assert kept >= 3 and on_a_full_disk([*record, "--seed=2000"]).startswith("error: cannot write")
+    list(evaluate("ConnectorSearch-v0", "random", episodes=1, seed=2000, record=demos))
+    assert len(list(read_with_ticks(demos))) == kept + 1
+
+    exporting = ["export", "demos", f"--out={out}"]
+    assert on_a_full_disk(exporting).startswith(f"error: cannot write {out}")
+    assert on_a_full_disk(["replay", "demos", f"--out={page}"]).startswith(f"error: cannot write {page}")
+    kill(exporting, tmp_path, ".exported*/.lock", within=0)
+    assert not out.exists() and not page.exists()
+    assert lerobot.export(demos, out)[0] == kept + 1 and replay(demos, page) == page
+    assert {path.name for path in tmp_path.iterdir()} == {"demos", "exported", "page.html"}
 
 
 def test_a_damaged_shard_is_not_counted_as_collected(tmp_path):

@@ -16,7 +16,7 @@ from unittest.mock import Mock
 import pytest
 
 from twincell.agents.fruit.labelling import open_labelling
-from twincell.agents.tests.labelling import NAME, serving, write_frames
+from twincell.agents.tests.labelling import NAME, serving
 from twincell.agents.training import train
 from twincell.envs import InputError
 from twincell.envs.images.captures import Captures, Mark
@@ -30,16 +30,6 @@ STORED = """{"format": 1, "marks": [
 {"u":9,"v":9,"good":false}
 ]}
 """
-
-
-@pytest.fixture(scope="module")
-def frames(tmp_path_factory):
-    return write_frames(tmp_path_factory.mktemp("frames"))
-
-
-@pytest.fixture
-def folder(frames, tmp_path):
-    return Path(shutil.copytree(frames, tmp_path / "<b>my frames"))
 
 
 def ask(port, path, change=None, **headers):

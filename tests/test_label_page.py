@@ -4,7 +4,7 @@ import json
 import math
 import os
 import shutil
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
 
 import cv2
@@ -93,24 +93,9 @@ class Tab:
 
 
 @pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs chromium on PATH")
-    # Playwright itself turns off the browser's background networking.
-    options = {"executable_path": chromium, "args": ["--disable-gpu", "--disable-quic"]}
-    with playwright.sync_playwright() as driver, closing(driver.chromium.launch(**options)) as browser:
-        # What a 1280×720 window holds at 150% zoom.
-        yield browser.new_context(viewport={"width": 853, "height": 480})
-
-
-@pytest.fixture(scope="module")
-def frames(tmp_path_factory):
-    return write_frames(tmp_path_factory.mktemp("frames"))
-
-
-@pytest.fixture
-def folder(frames, tmp_path):
-    return Path(shutil.copytree(frames, tmp_path / "<b>my frames"))
+def browser(chromium):
+    # What a 1280×720 window holds at 150% zoom.
+    return chromium.new_context(viewport={"width": 853, "height": 480})
 
 
 @pytest.fixture

@@ -6,7 +6,6 @@ import re
 import shutil
 import sys
 import tarfile
-from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -63,13 +62,8 @@ def log(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs chromium on PATH")
-    options = {"executable_path": chromium, "args": ["--disable-gpu", "--disable-quic"]}
-    with playwright.sync_playwright() as driver, closing(driver.chromium.launch(**options)) as browser:
-        yield SimpleNamespace(new_page=browser.new_page, expect=playwright.expect)
+def browser(chromium):
+    return SimpleNamespace(new_page=chromium.new_page, expect=pytest.importorskip("playwright.sync_api").expect)
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ from twincell.benchmarks.report.figures import share, tally
 from twincell.benchmarks.report.media import new_figure, plot
 from twincell.benchmarks.report.page import Media, Report, Table, Target
 from twincell.benchmarks.report.words import counted, introduce
-from twincell.benchmarks.suite import FIRST_SEED, Changes, Count, Results, Split, Suite, Words
+from twincell.benchmarks.suite import Changes, Count, Results, Split, Suite, Words
 from twincell.benchmarks.work import RUNS, Plan
 from twincell.envs import checks
 
@@ -33,6 +33,7 @@ class Baselines(Suite):
     episodes: Count = 1000  # at most, for each policy
     method: str = Field("", pattern="^(ppo|sac)?$")  # by default each case's better one
     recipe: Changes = Field({})
+    first_seed: int = Field(2_000_000, ge=0)  # of the test episodes
     split: Split = "test"
 
     def inputs(self, run: object) -> str:
@@ -93,7 +94,7 @@ class Baselines(Suite):
         train(env_id, out, settings=self.recipe, env_kwargs=case.keywords, **options)
         seconds, curve = time.process_time() - start, read_table(out, "metrics")
         count, keywords = min(self.episodes, case.episodes), {**case.keywords, "split": self.split}
-        played = list(evaluate(env_id, out, episodes=count, seed=FIRST_SEED, env_kwargs=keywords))
+        played = list(evaluate(env_id, out, episodes=count, seed=self.first_seed, env_kwargs=keywords))
         # A run that resumed has only its table to say what it took.
         return {"test": summarize(played), "seconds": max(seconds, curve[-1]["seconds"]), "curve": curve}
 

@@ -10,7 +10,7 @@ from twincell.benchmarks.report.figures import share
 from twincell.benchmarks.report.media import clip
 from twincell.benchmarks.report.page import Report, Table, Target
 from twincell.benchmarks.report.words import counted, introduce, policy
-from twincell.benchmarks.suite import Count, Results, Suite
+from twincell.benchmarks.suite import FIRST_SEED, Count, Results, Suite
 from twincell.benchmarks.work import Plan
 from twincell.envs.fruit.spec import CONTAINER, CONTAINERS
 from twincell.envs.fruit.task import FRUIT_GRASP
@@ -26,7 +26,7 @@ class Containers(Suite):
 
     piles: Count = 40  # in each container, for the shipped policy
     baseline_piles: Count = 10
-    first_seed: int = Field(3_000_000, ge=0)  # earlier designs played lower ones
+    first_seed: int = Field(FIRST_SEED, ge=0)
 
     def plan(self) -> Plan:
         counts = dict.fromkeys(_METHODS, self.baseline_piles) | {"shipped": self.piles}

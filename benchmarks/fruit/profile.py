@@ -1,7 +1,9 @@
 """The fruit task's part in the shared suites."""
 
+import tempfile
 from contextlib import closing
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from twincell.benchmarks.baselines.case import Baseline
 from twincell.benchmarks.demonstrations.case import FROM_PIXELS, Case
 from twincell.benchmarks.fruit.description import FRUIT
 from twincell.benchmarks.profile import Profile
-from twincell.benchmarks.speed.probes import Seconds, Sizes, each_call, env_calls, make
+from twincell.benchmarks.speed.probes import COMMAND, Seconds, Sizes, each_call, env_calls, make, wall_time
 from twincell.envs.fruit.generator import random_fruit
 from twincell.envs.fruit.spec import FRUITS
 from twincell.envs.fruit.task import FRUIT_GRASP
@@ -24,7 +26,17 @@ def _probes(sizes: Sizes) -> dict[str, Any]:
     return {
         "calls": {f"{FRUIT_GRASP}, 1 or 10 fruit": by_count},
         "frames": {FRUIT_GRASP: [partial(_frames, sizes.seconds)]},
+        "commands": {f"twincell detect {FRUIT_GRASP}": [_detect_command]},
     }
+
+
+def _detect_command() -> Seconds:
+    """On the depth of a table of twelve fruit."""
+    with closing(make(FRUIT_GRASP)) as env, tempfile.TemporaryDirectory() as folder:
+        np.save(path := Path(folder, "depth.npy"), env.reset(seed=0, options={"count": 12})[0]["depth"])
+        lens = env.get_wrapper_attr("lens")
+        intrinsics = f"--intrinsics={lens.fx},{lens.fy},{lens.cx},{lens.cy}"
+        return wall_time([*COMMAND, "detect", FRUIT_GRASP, f"--depth={path}", intrinsics], 2)
 
 
 def _frames(seconds: float) -> Seconds:
@@ -56,7 +68,8 @@ def _narrow_fruit(rng: np.random.Generator) -> Mesh:
 PROFILE = Profile(
     image_size=480,
     description=FRUIT,
-    cases={"Fruit": {}},
+    cases={"Fruit": {}, "Fruit, crate": {"container": "crate"}, "Fruit, bowl": {"container": "bowl"}},
+    rates={"fruit": f"twincell:{FRUIT_GRASP}:continuous"},
     attempts=8,
     expert_episodes=7,
     demonstrations={

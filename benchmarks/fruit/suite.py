@@ -17,7 +17,7 @@ from twincell.benchmarks.report.media import clip, new_figure, plot
 from twincell.benchmarks.report.page import Media, Report, Table
 from twincell.benchmarks.report.words import counted, introduce, policy
 from twincell.benchmarks.speed import probes
-from twincell.benchmarks.suite import Changes, Results, Suite
+from twincell.benchmarks.suite import FIRST_SEED, Changes, Results, Suite
 from twincell.benchmarks.work import RUNS, Plan
 from twincell.envs.fruit.drawing import draw_grasps
 from twincell.envs.fruit.spec import FRUITS, PEEL
@@ -52,7 +52,7 @@ class Fruit(Suite):
 
     scale: float = Field(1.0, gt=0, le=100)  # on every number of tables, images and labels
     recipe: Changes = Field({})  # to the one that trains on the few labels
-    first_seed: int = Field(3_000_000, ge=0)  # earlier designs played lower ones
+    first_seed: int = Field(FIRST_SEED, ge=0)
 
     def _scaled(self, usual: int) -> int:
         return max(1, round(usual * self.scale))

@@ -2,8 +2,8 @@
 
 It runs as a script, `python step_rate.py PACKAGE:ID UNIT SECONDS`, so that a peer's own Python can run the very same
 loop. The units are `steps` and `episodes`, of random actions with small images and resets, and 640×480 RGB-D `frames`.
-Options follow the id, as in `ID:batch:state`. They are `state` for no images, and for ours `batch`, `wide` and the
-name of one of the encoders' wrappers. A batch runs on one thread.
+Options follow the id, as in `ID:batch:state`. They are `state` for no images, and for ours `batch`, `wide`,
+`continuous` and the name of one of the encoders' wrappers. A batch runs on one thread.
 """
 
 import ctypes
@@ -20,7 +20,8 @@ Subject = tuple[Any, Callable[[], object]]  # an env, and what draws its image i
 
 BATCH = 64  # envs
 _CALLS = 51  # a batch is timed over multiples of so many, which hold one reset of an env with the usual time limit
-KEYWORDS = {"state": {"observation": "state"}, "wide": {"randomize": "wide"}}  # of our envs, by option
+# Of our envs, by option.
+KEYWORDS = {"state": {"observation": "state"}, "wide": {"randomize": "wide"}, "continuous": {"control": "continuous"}}
 
 
 def _ours(name: str, frames: bool) -> Subject:

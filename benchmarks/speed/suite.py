@@ -21,7 +21,12 @@ from twincell.envs.registration import TASKS
 
 _REPLAYS = 60  # trials
 _HELPS = ("", "train", "collect", "eval", "detect", "label", "benchmark", "cell")
-_OPTIONS = {"batch": f", {BATCH} batched", "wide": " in wide scenes", "state": " from state"}
+_OPTIONS = {
+    "batch": f", {BATCH} batched",
+    "wide": " in wide scenes",
+    "state": " from state",
+    "continuous": ", continuous",
+}
 _GROUPS = {
     "calls": ("Envs and shipped policies", "CPU time a call. Steps take the policy's actions."),
     "baselines": ("Baselines", "CPU time to choose an episode's first action."),
@@ -126,7 +131,7 @@ def _measure(probe: Work) -> dict[str, Any]:
 def _scenes(subject: str) -> str:
     """One of our subjects, without the options that leave its episodes as they are."""
     _, env_id, *options = subject.split(":")
-    return f"{env_id}:wide" if "wide" in options else env_id
+    return ":".join([env_id, *(option for option in options if option in ("wide", "continuous"))])
 
 
 def _simulated(peer: str, rate: float) -> float:

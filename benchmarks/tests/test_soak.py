@@ -49,6 +49,7 @@ def test_each_fault_is_found(fault, expected):
     assert len(result["problems"]) == len(expected) and all(map(str.startswith, result["problems"], expected))
 
 
-def test_a_task_passes():
-    result = soak_case("Random connectors, yaw", 0)
+@pytest.mark.parametrize("name", ["Connector, batched", "Connector, continuous from state"])
+def test_a_task_passes(name):
+    result = soak_case(name, 0)
     assert result["steps"] and not result["problems"]

@@ -10,7 +10,7 @@ from twincell.benchmarks.speed import peers, probes, suite
 def test_the_suite_reports_every_interface_and_says_which_peers_are_absent(run_suite, monkeypatch, tmp_path):
     connector, _, hammer, fruit = profiles().values()
     # A table of fruit takes long, so only its frames are timed.
-    hammer = replace(hammer, probes=lambda sizes: {"frames": fruit.probes(sizes)["frames"]})
+    hammer = replace(hammer, rates={}, probes=lambda sizes: {"frames": fruit.probes(sizes)["frames"]})
     tasks = {"ConnectorSearch-v0": connector, "ToolHammer-v0": hammer}
     monkeypatch.setattr(suite, "profiles", lambda: tasks)
     for name in ("features", "batch", "batch features", "batch wide"):

@@ -14,7 +14,7 @@ from twincell.benchmarks.profile import Profile
 from twincell.benchmarks.speed.probes import COMMAND, Seconds, Sizes, loads, wall_time
 from twincell.benchmarks.tools.description import HAMMERING, SWEEPING
 from twincell.envs.tools.generator import random_tool
-from twincell.envs.tools.task import TOOL_SWEEP
+from twincell.envs.tools.task import TOOL_HAMMER, TOOL_SWEEP
 
 
 def _probes(sizes: Sizes) -> dict[str, Any]:
@@ -59,6 +59,7 @@ HAMMER = Profile(
     description=HAMMERING,
     cases={"Hammer": {}},
     baselines=_baselines("hammer"),
+    rates={"hammer": f"twincell:{TOOL_HAMMER}:continuous"},
     load_objects="twincell.envs.tools.scanned:load_tools",
     random_objects={"tool": lambda rng: random_tool(rng).mesh()},
     outcomes="twincell.benchmarks.tools.outcomes:HAMMER",
@@ -71,5 +72,6 @@ SWEEP = replace(
     demonstrations={"sweep": Case(TOOL_SWEEP, "bc", "bc", 500, 0.6, FROM_PIXELS | {"updates": 16_000}, by_expert=True)},
     baselines=_baselines("sweep"),
     probes=_probes,
+    rates={"sweep": f"twincell:{TOOL_SWEEP}:continuous"},
     outcomes="twincell.benchmarks.tools.outcomes:SWEEP",
 )

@@ -30,21 +30,26 @@ from twincell.envs.tools.task import TOOL_HAMMER, TOOL_SWEEP
 
 
 class Tools(Suite):
-    """Every method meets the same tools."""
+    """Every method meets the same tools, in the same order."""
 
     title = "Task-oriented grasping of tools, beside its baselines"
     source = WITH_A_PAPER
 
-    episodes: Count = 1000  # for each method; a fifth for each check, and twice as many resets for memory
+    episodes: Count = 1000  # for TOG-Net
+    baseline_episodes: Count = 200  # the first of those, at most; a fifth for each check, and twice as many resets
+
+    @property
+    def _shared(self) -> int:
+        return min(self.episodes, self.baseline_episodes)
 
     def plan(self) -> Plan:
-        fifth = max(1, self.episodes // 5)
+        counts, fifth = dict.fromkeys(METHODS, self._shared) | {"shipped": self.episodes}, max(1, self._shared // 5)
         return {
             env_id: {
-                **{name: partial(_test, env_id, name, self.episodes) for name in METHODS},
+                **{name: partial(_test, env_id, name, count) for name, count in counts.items()},
                 "finer": partial(_finer, env_id, fifth),
                 "speed": partial(probes.replay, env_id, fifth),
-                "memory": partial(memory, env_id, 2 * self.episodes),
+                "memory": partial(memory, env_id, 2 * self._shared),
                 "training": partial(shipped_training, env_id),
             }
             for env_id in (TOOL_SWEEP, TOOL_HAMMER)
@@ -60,8 +65,8 @@ class Tools(Suite):
     def opening(self, results: Results) -> str:
         return (
             "A grasp that holds a tool well may be useless for the job. TOG-Net, which chooses its grasp for the task, "
-            f"and {len(METHODS) - 1} baselines and controls met the same {counted(self.episodes, 'test tool')} "
-            "in each of two tasks."
+            f"met {counted(self.episodes, 'test tool')} in each of two tasks, and {len(METHODS) - 1} baselines and "
+            f"controls met the first {self._shared:,} of them."
         )
 
     def report(self, results: Results) -> Report:

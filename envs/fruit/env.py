@@ -156,7 +156,7 @@ class FruitGraspEnv(TaskEnv[FruitScene]):
             raise InputError("the options 'retry' and 'keep' are for simulation; a real cell cannot put fruit back")
         if not options.get("keep"):
             self._table, self._drawn = self._lay_out(scene, rng, options), self.sampler.drawn
-            self._record_motion(scene)
+            self._record_motion(scene.robot)
         elif not self._table:
             raise InputError("there is no table to keep; reset once without the option 'keep'")
         self.sampler.drawn = self._drawn.copy()

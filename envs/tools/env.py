@@ -112,7 +112,7 @@ class ToolEnv(TaskEnv[ToolScene]):
             self.motions.put_away()
         self.seen, self._grasped, scene.grasp = scene.reset(rng, count), False, None
         self.motions = ToolMotions(scene, self.seen)
-        self._record_motion(scene)
+        self._record_motion(scene.robot)
         return self._observe(scene), {"grasp_success": False, **self.seen.info}
 
     def _act(self, scene: ToolScene, action: Array) -> tuple[Observation, float, bool, Info]:

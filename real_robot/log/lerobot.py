@@ -2,7 +2,7 @@
 
 import io
 import json
-import tempfile
+import shutil
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from operator import itemgetter
@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 from twincell.envs.errors import InputError
-from twincell.envs.files import as_json, refuse_existing
+from twincell.envs.files import as_json, locked, refuse_existing
 from twincell.envs.jog import STEP_TIME
 from twincell.envs.recording import describe_recording, read_with_ticks
 from twincell.envs.teleoperation import EXECUTED_ACTION, IS_INTERVENTION
@@ -53,14 +53,17 @@ def export(folder: Path, out: Path, task: str | None = None) -> tuple[int, int]:
         raise InputError(f"{folder} is not a recording; name a folder from `twincell record` or `eval --record`")
     refuse_existing(out)
     writer = _Writer(task or describe_recording(folder)["task"] or folder.resolve().name)
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=f".{out.name}.", dir=out.parent) as scratch:
-            writer.write(root := Path(scratch, "dataset"), _episodes(folder))
+    scratch = out.with_name(f".{out.name}.exporting")
+    with locked(scratch / ".lock", f"another process is writing {out}; wait for it, or choose another name"):
+        try:
+            shutil.rmtree(root := scratch / "dataset", ignore_errors=True)  # what a killed export left
+            writer.write(root, _episodes(folder))
             refuse_existing(out)
             root.rename(out)
-    except OSError as error:
-        raise InputError(f"cannot write {out}: {error.strerror or error}") from None
+        except OSError as error:
+            raise InputError(f"cannot write {out}: {error.strerror or error}") from None
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
     return len(writer.episodes), writer.frames
 
 
