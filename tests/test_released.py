@@ -18,10 +18,13 @@ from twincell.agents.tasks import evaluate
 from twincell.encoders import AssemblyFeatures, storage
 from twincell.envs import InputError
 from twincell.envs.images.captures import Captures, Mark
+from twincell.envs.recording import read_with_ticks
 from twincell.real_robot import load_cell
+from twincell.real_robot.log.replay import read_log
 
 ARCHIVES = sorted(Path(__file__).with_name("released").glob("*.tar.xz"))
 since_inputs = pytest.mark.parametrize("repeat", ARCHIVES[1:], indirect=True, ids=lambda path: path.name)
+since_methods = pytest.mark.parametrize("repeat", ARCHIVES[2:], indirect=True, ids=lambda path: path.name)
 once = pytest.mark.parametrize("repeat", ARCHIVES[:1], indirect=True, ids=lambda path: path.name)
 CONNECTOR = "suite/runs/default-0"
 
@@ -117,6 +120,33 @@ def test_a_finished_run_goes_on_from_its_checkpoint(repeat):
     repeat(CONNECTOR, episodes=2)
     rows = read_table(Path(CONNECTOR), "metrics")
     assert len(rows) == 2 and rows[0] == first
+
+
+@since_methods
+@pytest.mark.parametrize(
+    ("out", "more"),
+    [("ppo", {"steps": 16}), ("sac", {"steps": 16}), ("hil", {"steps": 20}), ("wide", {"episodes": 2})],
+)
+def test_a_methods_run_goes_on_from_its_checkpoint(repeat, out, more):
+    earlier, weights = read_table(Path(out), "metrics"), Path(out, "policy.safetensors").read_bytes()
+    repeat(out, **more)
+    rows = read_table(Path(out), "metrics")
+    assert len(rows) > len(earlier) > 0 and rows[: len(earlier)] == earlier
+    assert Path(out, "policy.safetensors").read_bytes() != weights
+
+
+@since_methods
+def test_every_methods_policy_runs_and_a_log_and_a_recordings_ticks_open(repeat):
+    for env_id, outs in {"Pendulum-v1": ["ppo", "sac", "bc", "hil"], "ConnectorSearch-v0": ["wide"]}.items():
+        env = gym.make(env_id)
+        for out in outs:
+            assert agents.load_policy(env, out).predict(env.reset(seed=0)[0])[0] in env.action_space
+    assert load_cell("cell.toml").contact.stiffness == 40000
+    (log,) = Path("logs").iterdir()
+    assert [fields["wrench"][2] for topic, _, fields in read_log(log) if topic == "/tick"] == [7, 7, 7]
+    assert {"/event", "/step", "/image/image"} < {topic for topic, _, _ in read_log(log)}
+    for episode, _, ticks in read_with_ticks(Path("demos")):
+        assert ticks["step"].max() == len(episode) - 1
 
 
 @once
