@@ -15,6 +15,7 @@ from twincell.benchmarks.report.words import counted, introduce, policy, task_na
 from twincell.benchmarks.speed.probes import loads
 from twincell.benchmarks.suite import FIRST_SEED, Changes, Count, Results, Split, Suite, Words
 from twincell.benchmarks.work import Plan
+from twincell.envs import checks
 from twincell.envs.errors import InputError
 from twincell.envs.objects.spec import SUFFIXES
 
@@ -31,11 +32,14 @@ class Parts(Suite):
     masses: Changes = Field({})  # kg, by a mesh's path in the folder. The others have their default mass
     episodes: Count = 100
     searches: int = Field(0, ge=0)  # episodes of the privileged search, which shows what a mesh can do
+    baselines: Words = Field([])  # further policies, which play the same episodes
     split: Split = "test"
 
     def plan(self) -> Plan:
-        paths = (path for path in sorted(self.folder.rglob("[!.]*")) if path.suffix.lower() in SUFFIXES)
+        paths = [path for path in sorted(self.folder.rglob("[!.]*")) if path.suffix.lower() in SUFFIXES]
         mass = {name: {"mass": value} for name, value in self.masses.items()}
+        for name in mass:
+            checks.choice("each path in masses", name, [str(path.relative_to(self.folder)) for path in paths])
         meshes = {
             name: {
                 env_id: partial(self._try, env_id, load, {"file": str(path), **mass.get(name, {})})
@@ -54,8 +58,12 @@ class Parts(Suite):
         except InputError as error:
             return {"refused": str(error)}
         run = partial(evaluate, env_id, seed=FIRST_SEED, split=self.split, objects=[mesh])
-        search = {"search": summarize(list(run("search", episodes=self.searches)))} if self.searches else {}
-        return {"load_seconds": seconds, **summarize(list(run(episodes=self.episodes))), **search}
+        others = {name: summarize(list(run(name, episodes=count))) for name, count in self._others().items()}
+        return {"load_seconds": seconds, **summarize(list(run(episodes=self.episodes))), **others}
+
+    def _others(self) -> dict[str, int]:
+        """The episodes of each policy but the shipped one."""
+        return dict.fromkeys(self.baselines, self.episodes) | ({"search": self.searches} if self.searches else {})
 
     def opening(self, results: Results) -> str:
         return (
@@ -73,16 +81,14 @@ class Parts(Suite):
                     refusals.append(f"Refused {name}: {each['refused']}")
                     continue
                 taken[f"{name}: {policy(env_id).name}"] = each
-                if "search" in each:
-                    taken[f"{name}: {policy(env_id, 'search').name}"] = each["search"]
+                taken |= {f"{name}: {policy(env_id, other).name}": each[other] for other in self._others()}
                 first, second = each["load_seconds"]
                 loading[name] = {"First load": f"{first:.1f} s", "Second load": f"{second:.2f} s"}
-        policies = (None, "search") if self.searches else (None,)
         return {
             "Results": [
                 evaluations("Mesh, task and policy", taken),
                 Table("Mesh and task", loading, "CPU time, starting with an empty cache."),
                 *refusals,
             ],
-            **introduce(dict.fromkeys(having("load_objects", self.envs), policies)),
+            **introduce(dict.fromkeys(having("load_objects", self.envs), (None, *self._others()))),
         }

@@ -31,6 +31,7 @@ class Profile:
         load_objects: For `parts`: takes what its env's `objects` keyword does, and loads them.
         random_objects: For `detect`: by kind, what draws one of its objects.
         outcomes: For `outcomes`: its `Mishaps`.
+        cells: For `equipment`: by name, fields of `VirtualCellOptions`.
         parity: For `parity`: takes its id, a count and a seed, and gives a row for each trial, with the outcome as
             `simulated` and on the `cell`.
     """
@@ -47,6 +48,9 @@ class Profile:
     load_objects: Reference | None = None
     random_objects: Mapping[str, Callable[[np.random.Generator], Mesh]] = field(default_factory=dict)
     outcomes: Reference | None = None
+    cells: Mapping[str, Mapping[str, Any]] = field(
+        default_factory=lambda: {"UR10e, with its own force sensor": {"arm": "UR10e", "sensor": "builtin"}}
+    )
     parity: Reference | None = None
 
 

@@ -19,6 +19,7 @@ _SHARED = {
     "outcomes": "twincell.benchmarks.cell.outcomes:Outcomes",
     "parity": "twincell.benchmarks.cell.parity:Parity",
     "contact": "twincell.benchmarks.cell.contact:Contact",
+    "equipment": "twincell.benchmarks.cell.equipment:Equipment",
     "stops": "twincell.benchmarks.cell.commissioning:Stops",
     "hand-eye": "twincell.benchmarks.cell.commissioning:HandEye",
 }

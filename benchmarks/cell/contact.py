@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from twincell.agents import load_policy
-from twincell.agents.rollout import follow, rollout
-from twincell.benchmarks.cell.trials import ON_THE_VIRTUAL_CELL, Trial, either_arm, env_on_cell
+from twincell.benchmarks.cell.trials import ON_THE_VIRTUAL_CELL, Trial, either_arm, episodes_on_cell, episodes_row
 from twincell.benchmarks.profile import having
 from twincell.benchmarks.report.figures import share
 from twincell.benchmarks.report.page import Report, Table, Target
@@ -18,7 +16,6 @@ from twincell.benchmarks.report.words import counted, introduce, task_name
 from twincell.benchmarks.suite import Count, Results, Suite, Words
 from twincell.benchmarks.work import Plan
 from twincell.envs.control import BEST_PLANT, RATE, WORST_PLANT, Plant, Setpoint
-from twincell.envs.errors import ForceFault, MotionFault
 from twincell.envs.geometry import make_pose
 from twincell.envs.registration import find_task
 from twincell.real_robot import load_cell
@@ -58,25 +55,10 @@ class Contact(Suite):
         }
 
     def _episodes(self, env_id: str, index: int, plant: Plant) -> list[Trial]:
-        count, trials = math.ceil(self.trials / self.points**2), list[Trial]()
+        count = math.ceil(self.trials / self.points**2)
         builtin = find_task(env_id).require("real_scene", "run on a cell").needs.force < _BUILTIN_RANGE
         options = either_arm(index if builtin else 2 * index, env=env_id, lock_step=True, **plant._asdict())
-        while len(trials) < count:
-            with env_on_cell(options, split="test") as (env, client):
-                policy, fault = load_policy(env), ""
-                while len(trials) < count and not fault:
-                    client.reset_record()
-                    seed, success, failure = index * count + len(trials), False, ""
-                    try:
-                        for step in itertools.islice(rollout(env, follow(policy, seed), seed), self.steps):
-                            success, failure = step.info["is_success"], step.info["failure"]
-                    except (ForceFault, MotionFault) as error:
-                        fault = str(error)
-                    truth, limit = client.truth(), env.unwrapped.cell.limits.force  # type: ignore[attr-defined]
-                    solved = bool(success and truth.get("seated", True))
-                    outcome = {"solved": solved, "failure": failure, "fault": fault, "limit": limit}
-                    trials.append({**outcome, "inserts": "seated" in truth, **truth["record"]})
-        return trials
+        return episodes_on_cell(options, range(index * count, (index + 1) * count), self.steps)
 
     def targets(self, results: Results) -> list[Target]:
         trials = [trial for cells in results["tasks"].values() for cell in cells for trial in cell]
@@ -111,11 +93,14 @@ class Contact(Suite):
             for name, each in zip(names, results["taps"], strict=True)
         }
         tasks = {task_name(env_id): cells for env_id, cells in results["tasks"].items()}
-        pooled = {name: _row(list(itertools.chain(*cells))) for name, cells in tasks.items()}
+        pooled = {name: episodes_row(list(itertools.chain(*cells))) for name, cells in tasks.items()}
         return {
             "Results": [Table("Task", pooled, "Over all the cells."), Table(title, taps)],
             **introduce(dict.fromkeys(results["tasks"], (None,))),
-            **{name: [Table(title, dict(zip(names, map(_row, cells), strict=True)))] for name, cells in tasks.items()},
+            **{
+                name: [Table(title, dict(zip(names, map(episodes_row, cells), strict=True)))]
+                for name, cells in tasks.items()
+            },
         }
 
 
@@ -137,12 +122,3 @@ def _tap_and_press(index: int, plant: Plant) -> dict[str, Any]:
 
 def _name(plant: Plant) -> str:
     return f"{plant.stiffness / 1000:.0f} N/mm, {plant.latency * 1000:.0f} ms"
-
-
-def _row(trials: list[Trial]) -> dict[str, object]:
-    return {
-        "Solved": share(sum(trial["solved"] for trial in trials), len(trials)),
-        "Faults": sum(bool(trial["fault"]) for trial in trials),
-        "Greatest force, of the limit": f"{max(trial['top_force'] / trial['limit'] for trial in trials):.0%}",
-        "Median episode (s)": f"{np.median([trial['seconds'] for trial in trials]):.1f}",
-    }

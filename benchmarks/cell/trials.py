@@ -2,12 +2,16 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 
+from twincell.agents import load_policy
+from twincell.agents.rollout import follow, rollout
+from twincell.benchmarks.report.figures import share
+from twincell.envs.errors import ForceFault, MotionFault
 from twincell.real_robot import load_cell
 from twincell.real_robot.virtual.client import VirtualCellClient
 from twincell.real_robot.virtual.launch import temporary_cell
@@ -47,6 +51,37 @@ def env_on_cell(options: VirtualCellOptions, **keywords: Any) -> Iterator[tuple[
     """A new virtual cell, and its task's env on it."""
     with temporary_cell(options) as (path, client), gym.make(options.env, cell=load_cell(path), **keywords) as env:
         yield env, client
+
+
+def episodes_on_cell(options: VirtualCellOptions, seeds: range, steps: int | None = None) -> list[Trial]:
+    """The shipped policy's test episodes, of at most so many steps. After a fault, they go on with a new cell."""
+    trials = list[Trial]()
+    while len(trials) < len(seeds):
+        with env_on_cell(options, split="test") as (env, client):
+            policy, fault = load_policy(env), ""
+            while len(trials) < len(seeds) and not fault:
+                client.reset_record()
+                seed, success, failure = seeds[len(trials)], False, ""
+                try:
+                    for step in islice(rollout(env, follow(policy, seed), seed), steps):
+                        success, failure = step.info["is_success"], step.info["failure"]
+                except (ForceFault, MotionFault) as error:
+                    fault = str(error)
+                truth, limit = client.truth(), env.unwrapped.cell.limits.force  # type: ignore[attr-defined]
+                solved = bool(success and truth.get("seated", True))
+                outcome = {"solved": solved, "failure": failure, "fault": fault, "limit": limit}
+                trials.append({**outcome, "inserts": "seated" in truth, **truth["record"]})
+    return trials
+
+
+def episodes_row(trials: Sequence[Trial]) -> dict[str, object]:
+    """A report's row for a result of `episodes_on_cell`."""
+    return {
+        "Solved": share(sum(trial["solved"] for trial in trials), len(trials)),
+        "Faults": sum(bool(trial["fault"]) for trial in trials),
+        "Greatest force, of the limit": f"{max(trial['top_force'] / trial['limit'] for trial in trials):.0%}",
+        "Median episode (s)": f"{np.median([trial['seconds'] for trial in trials]):.1f}",
+    }
 
 
 def by_task(results: Mapping[str, Any]) -> dict[str, list[Trial]]:

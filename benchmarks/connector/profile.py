@@ -69,4 +69,9 @@ PROFILE = Profile(
         }.items()
     },
     outcomes="twincell.benchmarks.connector.outcomes:MISHAPS",
+    cells={
+        "UR10e, Hand-E and D405": {"arm": "UR10e", "sensor": "builtin", "gripper": "hand-e", "camera": "d405"},
+        "a socket in a wall": {"keywords": {"socket_pose": "wall"}},
+        "an RJ45 in a wide scene": {"keywords": {"randomize": "wide", "connector": "rj45"}},
+    },
 )

@@ -17,6 +17,7 @@ FRUIT = Description(
         "stride-18": Term("Detector with coarse anchors", "Looks at places 18 pixels apart, as in the paper."),
         "single-stage": Term("Single-stage detector", "The second network alone, at every place."),
         "mse": Term("Detector with an MSE loss", "Both networks, trained with squared errors throughout."),
+        "vgg16": Term("VGG16 detector", "Two frozen ImageNet streams, for colour and height, under trained heads."),
         "few-labels": Term("Detector from few labels", "Trained in this run, on a few labelled images alone."),
         "highest-point": Term("Highest point", "Grasps at the top of the smoothed height map, and learns nothing."),
         "search": Term(

@@ -42,6 +42,7 @@ register_task(
             "fruit": "twincell.benchmarks.fruit.suite:Fruit",
             "fruit-baseline": "twincell.benchmarks.fruit.baseline:FruitBaseline",
             "containers": "twincell.benchmarks.fruit.containers:Containers",
+            "vgg16": "twincell.benchmarks.fruit.vgg:Vgg",
             "cornell": "twincell.benchmarks.fruit.cornell:Cornell",
         },
         profile="twincell.benchmarks.fruit.profile:PROFILE",
