@@ -25,7 +25,7 @@ class Profile:
         attempts: About how many an episode holds, if each step is one and its `metrics` count those.
         expert_episodes: For `continuous`: how many to play.
         demonstrations: For that suite: its rows, by name.
-        baselines: The same.
+        baselines: For that suite: its rows, by name.
         probes: For `speed`: takes a `Sizes`, and gives further probes, by group and name.
         rates: For `speed`: by name, the `PACKAGE:ID`s of `step_rate.py` whose steps to set beside other simulators'.
         load_objects: For `parts`: takes what its env's `objects` keyword does, and loads them.

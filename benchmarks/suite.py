@@ -80,7 +80,7 @@ class Suite(Settings):
         raise NotImplementedError
 
     def targets(self, results: Results) -> list[Target]:
-        """Those that it has, which the report begins with."""
+        """Its goals and whether each was met, with which the report begins."""
         return []
 
     def passed(self, results: Results) -> bool:

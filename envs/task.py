@@ -366,7 +366,7 @@ class TaskEnv(gym.Env[Any, np.ndarray], Randomized, Viewed, Generic[SceneT], met
         """A step's info, with the reset's value for each key that it lacks."""
         return info | {key: copy.deepcopy(value) for key, value in self._first_info.items() if info.get(key) is None}
 
-    def _picture(self) -> Image:
+    def _render_frame(self) -> Image:
         return self.scene.render()
 
     def _record_motion(self, robot: Robot) -> None:

@@ -30,7 +30,7 @@ class Viewed(ABC):
         self.on_frame: Callable[[], object] = self._show
 
     @abstractmethod
-    def _picture(self) -> Image:
+    def _render_frame(self) -> Image:
         """The cell as it is now."""
 
     def _record_motion(self, robot: Robot) -> None:
@@ -42,7 +42,7 @@ class Viewed(ABC):
     def _add_frame(self) -> None:
         self.on_frame()
         if self._video and self._video.recording:
-            self._video.recorded_frames.append(self._picture())
+            self._video.recorded_frames.append(self._render_frame())
 
     def _is_recording(self) -> bool:
         """Whether a window or a video takes the frames within a step."""
@@ -54,7 +54,7 @@ class Viewed(ABC):
             from twincell.envs.render.window import Window
 
             self._window = self._window or Window(self.metadata["render_fps"])
-            self._window.show(self._picture())
+            self._window.show(self._render_frame())
 
     def _close_window(self) -> None:
         if self._window is not None:

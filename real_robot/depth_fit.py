@@ -1,4 +1,4 @@
-"""Fits a camera's depth to planes whose place is known, and corrects its frames.
+"""Fits a camera's depth to planes whose pose is known, and corrects its frames.
 
 A reading z, on the ray (x, y, 1), is 1 + c0 + z (c1 x + c2 y + c3 x² + c4 x y + c5 y²) times the truth. That is a
 scale, and the tilt and the bow that an error in disparity gives. The six numbers are `depth_fit` in the cell file.
@@ -43,8 +43,8 @@ def sample(depth: Depth, intrinsics: Intrinsics, plane_from_camera: Pose, low: A
     rays, z = intrinsics.rays(u, v), depth[v, u]
     with np.errstate(divide="ignore", invalid="ignore"):
         truth = -plane_from_camera[2, 3] / (rays @ plane_from_camera[2, :3])
-        places, excess = moved(rays * truth[:, None], plane_from_camera)[:, :2], z / truth - 1
-    kept = ((low <= places) & (places <= high)).all(axis=1) & (np.abs(excess) < _MOST)
+        positions, excess = moved(rays * truth[:, None], plane_from_camera)[:, :2], z / truth - 1
+    kept = ((low <= positions) & (positions <= high)).all(axis=1) & (np.abs(excess) < _MOST)
     rows: Array = np.column_stack([np.ones(len(z)), z[:, None] * _shapes(rays), excess])[kept]
     return rows
 

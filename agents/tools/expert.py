@@ -66,8 +66,8 @@ class ToolExpert(Expert):
     def _plan_stroke(self, control: ToolControl, grasp: Array) -> tuple[Array, Array]:
         """Where the stroke starts and ends, as coordinates of the episode, for a grasp on the tool as it was laid."""
         observation = control.table | {"grasp": grasp.astype(np.float32), "stage": np.ones(1, np.float32)}
-        place = self._env.strokes.place(self._planner.predict(observation)[0])
-        start = coordinates(control, self._env.motions.base_from_target @ spec.gripper_at(place))
+        stroke = self._env.strokes.place(self._planner.predict(observation)[0])
+        start = coordinates(control, self._env.motions.base_from_target @ spec.gripper_at(stroke))
         end = start.copy()
         if self._env.variant == "sweep":
             end[0] = control.region[1, 0]

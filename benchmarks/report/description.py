@@ -10,7 +10,7 @@ class Description(NamedTuple):
     """A task in words, and how to record it so that a viewer can follow.
 
     Attributes:
-        name: The task's, in place of its id.
+        name: What reports call the task, in place of its id.
         text: What the policy sees and must do, in a sentence or two.
         policies: By `--policy` name, or a suite's own key; `shipped` is the default policy.
         failures: What to call each `info["failure"]` whose own words would not tell a stranger.

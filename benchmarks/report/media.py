@@ -65,7 +65,7 @@ def clip(env_id: str, source: str | Path | None = None, *, name: str = "", episo
     if keywords.get("control") == CONTINUOUS:
         how = how._replace(clip_hold=1)
     with make_env(env_id, keywords | {"render_mode": "rgb_array"}, split="test") as env:
-        url, poster, ends = film(env, source, how)
+        url, poster, ends = record_clip(env, source, how)
         hold = how.clip_hold / env.metadata["render_fps"]
     speed = "real speed" if how.clip_speed == 1 else f"{how.clip_speed}× real speed"
     pace = f"Each step is held for {hold:g} s" if how.clip_hold > 1 else f"At about {speed}"
@@ -86,7 +86,7 @@ def shown(ends: Sequence[tuple[int, str]], split: str) -> str:
     return f"{text}." if outcome else f"{text}, and the start of the next."
 
 
-def film(env: Env, source: str | Path | None, how: Description) -> tuple[str, str, list[tuple[int, str]]]:
+def record_clip(env: Env, source: str | Path | None, how: Description) -> tuple[str, str, list[tuple[int, str]]]:
     """The data URLs of a clip and of its first frame, and the `ends` of its episodes, as `shown` takes them."""
     screen, actor, ends = _Subtitled(env), load_policy(env, source, transfer=True), list[tuple[int, str]]()
     fps, ticks, frames = env.metadata["render_fps"], itertools.count(1), 0

@@ -14,7 +14,9 @@ def run_suite(monkeypatch, tmp_path):
 
     def run(name, **settings):
         suite = resolve(suites()[name]).configured(settings)
-        monkeypatch.setattr("twincell.benchmarks.report.media.film", lambda *_: ("data:video/mp4,", "", [(1, "")]))
+        monkeypatch.setattr(
+            "twincell.benchmarks.report.media.record_clip", lambda *_: ("data:video/mp4,", "", [(1, "")])
+        )
         with joblib.parallel_config("sequential"):
             suite.run(name, out := tmp_path / "out")
         page = (out / "report.html").read_text()

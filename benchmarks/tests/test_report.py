@@ -129,7 +129,7 @@ def seconds_of(url, folder):
 
 def test_a_clip_of_short_steps_holds_each(tmp_path):
     with gym.make("ConnectorSearch-v0", render_mode="rgb_array", max_episode_steps=3) as env:
-        url, poster, ends = media.film(env, "spiral", Description("", clip_episodes=2, clip_hold=5))
+        url, poster, ends = media.record_clip(env, "spiral", Description("", clip_episodes=2, clip_hold=5))
     assert ends == [(3, "timeout")] * 2 and poster.startswith("data:image/jpeg")
     assert seconds_of(url, tmp_path) == pytest.approx(2 * (0.6 + 2 * 0.5 + 1.5))
 
@@ -153,5 +153,5 @@ def test_a_clip_of_long_steps_draws_only_the_frames_that_it_keeps(tmp_path):
             self.drawn += 1
             return np.zeros((32, 32, 3), np.uint8)
 
-    url, _, ends = media.film(env := Long(), "random", Description("", clip_speed=4, clip_seconds=2))
+    url, _, ends = media.record_clip(env := Long(), "random", Description("", clip_speed=4, clip_seconds=2))
     assert ends == [(2, "")] and env.drawn == 21 and seconds_of(url, tmp_path) == pytest.approx(2.6)

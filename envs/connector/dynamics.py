@@ -47,7 +47,7 @@ class Rig(NamedTuple):
         held: That loop's.
         arm: A `PlugArm`'s `record`.
         lag: That arm's.
-        socket: The same.
+        socket: That arm's `socket`.
         sensor: A `SimForceSensor`'s `state`.
         generator: The `generator_address` of its noise.
     """

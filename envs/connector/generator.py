@@ -86,9 +86,11 @@ def _with_feature(rng: np.random.Generator, polygon: Polygon, thickness: float) 
     """With a key that stands out of its bounding box, or a slot, a flat or a corner cut into it."""
     left, top, right, bottom = polygon.bounds
     size, across = np.array([right - left, bottom - top]), rng.integers(2)
-    place = rng.choice([0.0, rng.uniform(-0.5, 0.5), rng.choice([-0.5, 0.5])], p=[0.45, 0.25, 0.3]) * np.ones(2)
-    place[across] = rng.choice([-0.5, 0.5])
-    sides = size * rng.uniform(0.15, 1.2 if place.all() else 0.7)
+    position = rng.choice([0.0, rng.uniform(-0.5, 0.5), rng.choice([-0.5, 0.5])], p=[0.45, 0.25, 0.3]) * np.ones(2)
+    position[across] = rng.choice([-0.5, 0.5])
+    sides = size * rng.uniform(0.15, 1.2 if position.all() else 0.7)
     sides[across] = 2 * rng.uniform(0.1, 0.6) * thickness
-    feature = affinity.translate(outlines.rectangle(*sides), *(size * place + (left + size[0] / 2, top + size[1] / 2)))
+    feature = affinity.translate(
+        outlines.rectangle(*sides), *(size * position + (left + size[0] / 2, top + size[1] / 2))
+    )
     return polygon.union(feature) if rng.random() < 0.5 else polygon.difference(feature)

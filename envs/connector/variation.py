@@ -39,7 +39,7 @@ class Variation:
     light: Light = field(default_factory=Light)
 
     def on_panel(self, base_from_panel: Pose | None, height: float = SOCKET_HEIGHT) -> "Variation":
-        """The same, with a socket `height` (m) tall on any panel, which is lit from the front. See `panel_pose`."""
+        """A copy with a socket `height` (m) tall on any panel, which is lit from the front. See `panel_pose`."""
         if height != SOCKET_HEIGHT:
             raised = make_pose((0.0, 0.0, height - SOCKET_HEIGHT)) @ self.base_from_socket
             return replace(self, base_from_socket=raised).on_panel(base_from_panel)

@@ -34,7 +34,7 @@ class DepthBias(NamedTuple):
         bow: How far a flat table seems to curve away (m), at a distance of 1 m and 1 m from the bow's middle. It is
             an error in disparity, so it grows with the square of the distance.
         x: Where that middle is, at 1 m along the camera's axis (m).
-        y: The same, down the image.
+        y: Where it is down the image (m).
     """
 
     scale: float
@@ -73,7 +73,7 @@ class DepthNoise(NamedTuple):
         roughness: A reading's standard deviation at 1 m (m).
         wobble: That of an edge's position (pixels).
         at_cliff: The level of a unit normal field above which readings are lost beside an edge.
-        anywhere: The same, elsewhere.
+        anywhere: The level above which they are lost elsewhere.
     """
 
     roughness: float = ROUGHNESS

@@ -67,7 +67,7 @@ class ToolControl(TopViewControl):
         return dict(info)
 
     @property
-    def place(self) -> Array:
+    def xyz_yaw(self) -> Array:
         """The gripper's x, y, z and yaw in the map frame."""
         return spec.xyz_yaw_of(self._map_from_base @ self.reading.pose)
 
@@ -93,7 +93,7 @@ class ToolControl(TopViewControl):
 
     def grip(self, close: bool) -> None:
         # Fingers that closed on a fixed post would wrench the arm faster than it can give way.
-        if not (close and self.place[2] > _LOW and self._is_near_target()):
+        if not (close and self.xyz_yaw[2] > _LOW and self._is_near_target()):
             super().grip(close)
 
     def leave(self) -> None:
@@ -103,7 +103,7 @@ class ToolControl(TopViewControl):
     def outcome(self) -> Outcome:
         scene, fingers = self.scene, self.robot.gripper.state()
         if not self.has_tool and self.closed and fingers.holding and not fingers.moving:
-            self.has_tool, scene.grasp = True, self.place
+            self.has_tool, scene.grasp = True, self.xyz_yaw
             self._motions.note_grasp(scene.grasp)
             self._path = [self.position]
             scene.is_lifted()  # which tells a simulated scene the tool that was taken
@@ -119,7 +119,7 @@ class ToolControl(TopViewControl):
         return float(not failure), True, info | {"is_success": not failure, "failure": failure}
 
     def _is_near_target(self) -> bool:
-        return math.dist(self.place[:2], self._seen.target[:2]) < spec.PEG_DISTANCE
+        return math.dist(self.xyz_yaw[:2], self._seen.target[:2]) < spec.PEG_DISTANCE
 
     def _furthest(self) -> float:
         """The map's x beyond which the gripper may not go."""
@@ -141,7 +141,7 @@ class SweepControl(ToolControl):
         return self.scene.edge - spec.SWEEP_STOP
 
     def _has_ended(self) -> bool:
-        x, _, z, _ = self.place
+        x, _, z, _ = self.xyz_yaw
         return bool(x > self._furthest() - moves.TOLERANCE and z < spec.CAN_HEIGHT)
 
 
@@ -163,7 +163,7 @@ class HammerControl(ToolControl):
         # The median, since a late control tick jolts a real arm for a sample or two.
         self._push = float(np.median(forces[-5:]))
         pushing = forces > _BLOW
-        if pushing.sum() < 3 or self.place[2] < self._seen.target[2] - _BELOW_PEG:
+        if pushing.sum() < 3 or self.xyz_yaw[2] < self._seen.target[2] - _BELOW_PEG:
             return None
         if self._is_near_target():
             return "too_close"

@@ -54,9 +54,9 @@ class ActionBox(NamedTuple):
         pose: Array = self.low + (np.asarray(action, float) + 1) / 2 * (self.high - self.low)
         return pose
 
-    def action(self, place: ArrayLike) -> Array:
+    def action(self, pose: ArrayLike) -> Array:
         """The actions (... × 4) that come nearest to poses."""
-        wanted = np.array(place, float)
+        wanted = np.array(pose, float)
         wanted[..., 3] = wrap(wanted[..., 3])
         action: Array = (2 * (wanted - self.low) / (self.high - self.low) - 1).clip(-1.0, 1.0)
         return action

@@ -78,8 +78,8 @@ def _listen(settings: Settings, cleanup: contextlib.ExitStack) -> ControlLink:
 def _arm(settings: Settings, cleanup: contextlib.ExitStack) -> str:
     link = _listen(settings, cleanup)
     link.start()
-    place = link.read().pose[:3, 3]
-    return f"a {settings.arm.model} ran the control program; the tool is at {place.round(4).tolist()} m"
+    position = link.read().pose[:3, 3]
+    return f"a {settings.arm.model} ran the control program; the tool is at {position.round(4).tolist()} m"
 
 
 def _sensor(settings: Settings, cleanup: contextlib.ExitStack) -> str:

@@ -24,7 +24,7 @@ class HandEye(NamedTuple):
     Attributes:
         pose: `flange_from_camera` for a camera on the wrist, and `base_from_camera` for a fixed one.
         error: How far the board was seen from where it was predicted, in poses left out of the fit (m, RMS).
-        angle_error: The same, for its orientation (rad).
+        angle_error: How far its orientation was from the predicted one, in those poses (rad, RMS).
     """
 
     pose: Pose

@@ -49,7 +49,7 @@ def assemble(rng: np.random.Generator, connector: Connector, design: Design) -> 
     reach = 1.5 * connector.start_range + 0.5 * MM
     held = design.housing or coarse(connector.plug)
     grip = Grip(design.exposed + design.housing_length - rng.uniform(5, 10) * MM, size_of(held)[0] / 2)
-    places = _neighbours(rng, design)
+    positions = _neighbours(rng, design)
     pieces = [*_plug(connector, design, bevel), *fingers(grip)]
     own = _socket(rng, connector, design, connector.chamfer - bevel)  # what each neighbouring port repeats
     for piece in design.details:
@@ -68,10 +68,12 @@ def assemble(rng: np.random.Generator, connector: Connector, design: Design) -> 
     elif rng.random() < 0.5:
         cutout = surround(design.body, rng.uniform(0.15, 0.9) * MM)
         own.append((Surface.LINING, Prism(cutout.difference(design.body), level + MM, SOCKET_HEIGHT + MM)))
-    places = places * np.maximum(design.pitch, size_of(cutout) + rng.uniform(0.05, 7) * MM * (not any(design.pitch)))
-    pieces += [(surface, prism._replace(outline=copies(prism.outline, places))) for surface, prism in own]
+    positions = positions * np.maximum(
+        design.pitch, size_of(cutout) + rng.uniform(0.05, 7) * MM * (not any(design.pitch))
+    )
+    pieces += [(surface, prism._replace(outline=copies(prism.outline, positions))) for surface, prism in own]
 
-    cutouts = copies(cutout, places)
+    cutouts = copies(cutout, positions)
     if design.proud is not None:
         edges = np.where(rng.random(4) < 0.2, rng.uniform(1, 12, 4) * MM, _FAR) * (-1, -1, 1, 1) + cutouts.bounds
         panel = shapely.box(*edges)
@@ -80,11 +82,11 @@ def assemble(rng: np.random.Generator, connector: Connector, design: Design) -> 
     # Where the tip and the housing can go, nothing may stand above the face.
     swept = slab(size_of(held) + 2 * (connector.start_range + connector.search_range))
     pieces += _fittings(rng, cutouts, swept, level)
-    for place in places[1:]:
-        if design.housing and rng.random() < 0.3 and (np.abs(place) > size_of(held) + reach + 2 * MM).any():
-            other, start = copies(held, [place]), connector.depth - design.exposed
+    for position in positions[1:]:
+        if design.housing and rng.random() < 0.3 and (np.abs(position) > size_of(held) + reach + 2 * MM).any():
+            other, start = copies(held, [position]), connector.depth - design.exposed
             pieces += [(Surface.NEIGHBOUR, Prism(other, start - design.housing_length, start))]
-            pieces += [(Surface.SHELL, Prism(copies(coarse(connector.plug), [place]), start, connector.depth))]
+            pieces += [(Surface.SHELL, Prism(copies(coarse(connector.plug), [position]), start, connector.depth))]
             panels.append(Section(other, start - design.housing_length))
 
     # A plug on the chamfer overlaps the wall, which for contact must then be thicker than twice that overlap.
@@ -144,25 +146,25 @@ def _socket(rng: np.random.Generator, connector: Connector, design: Design, cham
 
 
 def _neighbours(rng: np.random.Generator, design: Design) -> Array:
-    """The ports' places, in pitches. The first is the socket's own."""
-    places = [(0, 0)]
+    """The ports' positions, in pitches. The first is the socket's own."""
+    positions = [(0, 0)]
     if design.pitch[0] and design.pitch[0] < size_of(design.body)[0] + MM:
         # Ports that touch are ganged, as a switch's are.
-        places = [(x, y) for x in (0, -1, 1, -2, 2) for y in range(rng.integers(1, 3))]
+        positions = [(x, y) for x in (0, -1, 1, -2, 2) for y in range(rng.integers(1, 3))]
     elif design.proud is not None and rng.random() < (0.85 if any(design.pitch) else 0.45):
         near = (-1, 1, -2, 2) if size_of(design.body).max() < 0.015 else (-1, 1)
         columns, rows = ([0, *(step for step in near if rng.random() < 0.75)] for _ in range(2))
         kind = rng.random()
-        places = [(x, y) for x in (columns if kind < 0.75 else [0]) for y in (rows[:2] if kind > 0.5 else [0])]
-    return np.array(places, float)
+        positions = [(x, y) for x in (columns if kind < 0.75 else [0]) for y in (rows[:2] if kind > 0.5 else [0])]
+    return np.array(positions, float)
 
 
 def _fittings(rng: np.random.Generator, ports: Polygon, swept: Polygon, level: float) -> list[Piece]:
     """Screws, knobs, bosses and other ports, on the panel or the table at z = `level`."""
     pieces: list[Piece] = []
     for _ in range(rng.integers(9) * (rng.random() < 0.75)):
-        size, place = rng.uniform(2, 16, 2) * MM, rng.uniform(-1, 1, 2) * (size_of(swept) / 2 + 0.018)
-        outline = disc(size[0], place) if rng.random() < 0.5 else slab(size, rng.uniform(0, 2) * MM, place)
+        size, position = rng.uniform(2, 16, 2) * MM, rng.uniform(-1, 1, 2) * (size_of(swept) / 2 + 0.018)
+        outline = disc(size[0], position) if rng.random() < 0.5 else slab(size, rng.uniform(0, 2) * MM, position)
         top = level - rng.choice([0.05 * MM, rng.uniform(0, 3 * MM), rng.uniform(0, 14 * MM)])
         if outline.intersects(swept):
             top = max(top, min(level - 0.05 * MM, 0.0))

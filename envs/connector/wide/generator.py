@@ -113,8 +113,8 @@ def _insert(rng: np.random.Generator, plug: Polygon) -> Any:
         shape = slab(size * rng.uniform(0.2, 0.8, 2), at=size * rng.uniform(-0.15, 0.15, 2) * (rng.random(2) < 0.4))
     else:
         counts = np.minimum(rng.integers(1, 5, 2), np.ceil(size / (3 * MM))).astype(int)
-        places = (np.indices(counts.tolist()).reshape(2, -1).T + 0.5) / counts - 0.5
-        shape = copies(slab(np.minimum(rng.uniform(0.6, 2.5, 2) * MM, size / counts / 2)), 0.8 * size * places)
+        positions = (np.indices(counts.tolist()).reshape(2, -1).T + 0.5) / counts - 0.5
+        shape = copies(slab(np.minimum(rng.uniform(0.6, 2.5, 2) * MM, size / counts / 2)), 0.8 * size * positions)
     inside = shape.intersection(plug.buffer(-0.3 * MM))
     return inside if inside.area > 0.1 * MM**2 and inside.geom_type.endswith("Polygon") else None
 
@@ -128,8 +128,8 @@ def _plug_details(rng: np.random.Generator, plug: Polygon, housing: Polygon | No
     if rng.random() < 0.4:
         axis, count = rng.integers(2), rng.integers(1, 7)
         stripe = np.where(np.arange(2) == axis, size / count * rng.uniform(0.15, 0.5), 2 * size)
-        places = np.outer((np.arange(count) + 0.5) / count - 0.5, 0.8 * size * (np.arange(2) == axis))
-        low, marks = rng.uniform(0.05, 0.5) * exposed, copies(slab(stripe), places).intersection(skin)
+        positions = np.outer((np.arange(count) + 0.5) / count - 0.5, 0.8 * size * (np.arange(2) == axis))
+        low, marks = rng.uniform(0.05, 0.5) * exposed, copies(slab(stripe), positions).intersection(skin)
         if marks.area and marks.geom_type.endswith("Polygon"):
             pieces.append((Surface.TIP, Prism(marks, -low - rng.uniform(1, 4) * MM, -low)))
     for _ in range(rng.integers(4)):

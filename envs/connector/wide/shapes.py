@@ -36,9 +36,9 @@ def disc(diameter: float, at: ArrayLike = (0.0, 0.0)) -> Polygon:
     return shapely.Point(at).buffer(diameter / 2, quad_segs=int(np.clip(2 + 400 * diameter, 2, 9)))
 
 
-def copies(outline: BaseGeometry, places: ArrayLike) -> BaseGeometry:
+def copies(outline: BaseGeometry, positions: ArrayLike) -> BaseGeometry:
     """An outline moved by each of some x and y."""
-    moved = [shapely.transform(outline, place.__add__) for place in np.asarray(places, float)]
+    moved = [shapely.transform(outline, position.__add__) for position in np.asarray(positions, float)]
     return shapely.multipolygons(shapely.get_parts(moved))
 
 
