@@ -1,5 +1,6 @@
 """Collects trials into files that depend on the seed alone, whatever the workers and the interruptions."""
 
+import gc
 import itertools
 import math
 import time
@@ -156,6 +157,8 @@ class Trials:
 
 
 def _make_shard(what: Collection, policy: Parcel | str | None, index: int, env: Env) -> Arrays:
+    # The last shard's scene is a few objects in a cycle that hold tens of MB, which Python is in no hurry to free.
+    gc.collect()
     # A spawn key, because seeds that differ only by trailing zeros give the same stream.
     rng = np.random.default_rng(np.random.SeedSequence(what.seed, spawn_key=[index]))
     # Only weights need torch, which is slow to import.

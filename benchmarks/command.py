@@ -3,11 +3,15 @@
 import atexit
 import gc
 import sys
+import threading
 from typing import Annotated
 
 import typer
 
 from twincell.envs.errors import CellFault, InputError
+
+_START_UP = 5.0  # s
+_THRESHOLDS = gc.get_threshold()  # Python's own
 
 RayOption = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Work on the Ray cluster at this HOST:PORT.")]
 SetOption = Annotated[
@@ -25,6 +29,10 @@ def run_command(app: typer.Typer) -> None:
     # The interpreter's last collections would take half a second to go through torch's objects.
     atexit.register(gc.freeze)
     # At the usual threshold, going through them again and again while they are imported would take nearly as long.
+    # Later it must be back, or garbage that holds large arrays would pile up.
+    restore = threading.Timer(_START_UP, gc.set_threshold, _THRESHOLDS)
+    restore.daemon = True
+    restore.start()
     gc.set_threshold(20_000)
     try:
         sys.exit(app(standalone_mode=False))

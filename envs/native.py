@@ -4,6 +4,7 @@
 
 import ctypes
 import functools
+import warnings
 from typing import Any, TypeAlias, cast
 
 import llvmlite.binding
@@ -11,6 +12,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.errors import NumbaExperimentalFeatureWarning
 from numba.extending import NativeValue, models, register_model, typeof_impl, unbox
 from numba.np.arrayobj import make_array, populate_array
 from numba.np.numpy_support import from_dtype
@@ -58,6 +60,8 @@ class _Record(types.Record):
 
 
 register_model(_Record)(models.RecordModel)
+# A record inside another has Numba's own type, with the same bytes. Whichever is compiled first serves for both.
+warnings.filterwarnings("ignore", r".*twincell\.Record", NumbaExperimentalFeatureWarning)
 
 
 @typeof_impl.register(_Scalar)

@@ -1,5 +1,8 @@
 """Collectors go through `env.step`, and trainers learn from recordings."""
 
+import gc
+import weakref
+
 import gymnasium as gym
 import minari
 import numpy as np
@@ -50,6 +53,24 @@ def test_a_collection_that_is_planned_in_parts_is_the_same(tmp_path, monkeypatch
     whole = files("whole")
     monkeypatch.setattr(shards, "_TURNS", 2)
     assert files("parts") == whole and len(whole) == 3
+
+
+def test_a_collection_frees_each_shards_scene(tmp_path, monkeypatch):
+    scenes, alive = weakref.WeakSet(), []
+
+    def count(env, *_):
+        env.reset(seed=0)
+        scenes.add(env.unwrapped.scene)
+        alive.append(len(scenes))
+        return {"held": np.zeros(1)}
+
+    monkeypatch.setattr(tool_trials, "collect_trials", count)
+    gc.disable()
+    try:
+        collect("ToolSweep-v0", tmp_path, trials=3 * shards.TRIALS, workers=1, progress=False)
+    finally:
+        gc.enable()
+    assert alive == [1, 1, 1]
 
 
 @pytest.mark.parametrize("source", ["record", "collect"])
