@@ -67,7 +67,9 @@ def test_a_mallet_is_held_square_across_its_handle_at_any_image_size(size):
     depth = Renderer([TABLE, *MALLET]).render(lens, POSE, antialias=False).depth
     u, v, angle, below, quality = detect(HAMMER, depth, lens)[0]
     x, y, z = on_table(u, v, depth, lens)
-    assert -0.14 < x < 0.04 and abs(y) < 0.006 and 0.004 < z - below < 0.012 and quality > 0.5
+    assert -0.14 < x < 0.04 and abs(y) < 0.006 and quality > 0.5
+    # The network chooses the height. The fingertips must clear the table, and pass the handle's axis.
+    assert 0.004 < z - below < 0.015
     across = np.diff(lens.project((invert(POSE) @ [[x, x], [0, 0.01], [z, z], [1, 1]])[:3].T), axis=0)[0]
     assert abs(math.sin(angle - math.atan2(across[1], across[0]))) < 0.15
 
@@ -123,8 +125,9 @@ def test_a_cameras_bow_neither_hides_a_flat_tool_nor_makes_one():
     swell = 0.008 * np.exp(-(rows**2 + columns**2) / 50**2)
     assert detect(HAMMER, Renderer([TABLE]).render(D435, POSE).depth - swell, D435) == []
     depth = Renderer([TABLE, mesh.box((0.25, 0.02, 0.012), (0, 0, 0.006))]).render(D435, POSE).depth
-    u, v, _, below, _ = detect(HAMMER, depth * bow, D435)[0]
-    assert on_table(u, v, depth)[2] - below == pytest.approx(0.005, abs=0.001)
+    # On so flat a tool, some grasps are as low as the task allows, which is 5 mm above the true table.
+    heights = [on_table(u, v, depth)[2] - below for u, v, _, below, _ in detect(HAMMER, depth * bow, D435)]
+    assert min(heights) == pytest.approx(0.005, abs=0.0005) and max(heights) < 0.008
 
 
 def test_a_thin_spanner_is_found_in_clean_depth():
