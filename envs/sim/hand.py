@@ -45,9 +45,8 @@ class SimHand:
         for finger in (0, 1):
             pybullet.resetJointState(body, finger, STROKE / 2, physicsClientId=client)
             pybullet.changeDynamics(
-                body, finger, lateralFriction=1.0, spinningFriction=_SPINNING_FRICTION, frictionAnchor=1,
-                physicsClientId=client,
-            )  # fmt: skip
+                body, finger, lateralFriction=1.0, spinningFriction=_SPINNING_FRICTION, physicsClientId=client
+            )
         # One motor drives both fingers, which keeps a grasp centred.
         gear = pybullet.createConstraint(
             body, 0, body, 1, pybullet.JOINT_GEAR, (1, 0, 0), (0, 0, 0), (0, 0, 0), physicsClientId=client
@@ -65,7 +64,10 @@ class SimHand:
 
     def command(self, width: float, force: float) -> None:
         self._goal, self._gap, self._still, self._ticks = min(width, STROKE), self.width(), 0, 0
+        # Anchors stop a grasp from creeping. But one keeps its old normal, and can hold an opening finger shut.
+        anchored = self._goal <= self._gap + _BLOCKED
         for finger in (0, 1):
+            pybullet.changeDynamics(self.body, finger, frictionAnchor=anchored, physicsClientId=self._world.client)
             pybullet.setJointMotorControl2(
                 self.body, finger, pybullet.POSITION_CONTROL, self._goal / 2,
                 force=force, positionGain=0.3, maxVelocity=self.speed / 2, physicsClientId=self._world.client,
