@@ -1,5 +1,7 @@
 """A simulated parallel gripper whose fingers are bodies, so that friction alone holds what they close on."""
 
+import itertools
+
 from twincell.envs.control import RATE
 from twincell.envs.devices import GripperState
 from twincell.envs.geometry import Pose
@@ -15,6 +17,7 @@ _FINGER_MASS = 0.4  # kg
 _SPINNING_FRICTION = 0.01  # m: a rubber pad resists twisting, without which tools pivot out of any off-centre grasp
 _STOPPED_SPEED, _STOPPED_TICKS = 0.01, 4  # m/s of the gap
 _BLOCKED = 0.003  # m short of the goal
+_RELEASED = 0.003  # m of opening, after which the pads have left what they held
 
 
 class SimHand:
@@ -45,8 +48,9 @@ class SimHand:
         for finger in (0, 1):
             pybullet.resetJointState(body, finger, STROKE / 2, physicsClientId=client)
             pybullet.changeDynamics(
-                body, finger, lateralFriction=1.0, spinningFriction=_SPINNING_FRICTION, physicsClientId=client
-            )
+                body, finger, lateralFriction=1.0, spinningFriction=_SPINNING_FRICTION, frictionAnchor=1,
+                physicsClientId=client,
+            )  # fmt: skip
         # One motor drives both fingers, which keeps a grasp centred.
         gear = pybullet.createConstraint(
             body, 0, body, 1, pybullet.JOINT_GEAR, (1, 0, 0), (0, 0, 0), (0, 0, 0), physicsClientId=client
@@ -54,6 +58,7 @@ class SimHand:
         pybullet.changeConstraint(gear, gearRatio=-1, erp=0.2, maxForce=2000, physicsClientId=client)
         world.set_pose(body, base_from_tool)
         self.arm = SimArm(world, body, base_from_tool)
+        self._releasing, self._clear_at = set[int](), 0.0
         self.command(STROKE, 40.0)
         world.observers.append(self._follow)
 
@@ -64,10 +69,8 @@ class SimHand:
 
     def command(self, width: float, force: float) -> None:
         self._goal, self._gap, self._still, self._ticks = min(width, STROKE), self.width(), 0, 0
-        # Anchors stop a grasp from creeping. But one keeps its old normal, and can hold an opening finger shut.
-        anchored = self._goal <= self._gap + _BLOCKED
+        self._release(self._goal > self._gap + _RELEASED)
         for finger in (0, 1):
-            pybullet.changeDynamics(self.body, finger, frictionAnchor=anchored, physicsClientId=self._world.client)
             pybullet.setJointMotorControl2(
                 self.body, finger, pybullet.POSITION_CONTROL, self._goal / 2,
                 force=force, positionGain=0.3, maxVelocity=self.speed / 2, physicsClientId=self._world.client,
@@ -87,3 +90,25 @@ class SimHand:
             self._gap, before = self.width(), self._gap
             self._still = self._still + 1 if abs(self._gap - before) * RATE < _STOPPED_SPEED else 0
             self._ticks += 1
+        if self._releasing and self._gap > self._clear_at:
+            self._release(False)
+
+    def _release(self, begins: bool) -> None:
+        """Begins or ends a moment in which the opening pads do not collide with what they squeezed.
+
+        Where a pad's edge has dug into a twisted tool, PyBullet can give a contact whose normal is reversed. That
+        hooks the pad, so that no force would open it.
+        """
+        client, squeezed = self._world.client, set[int]()
+        if begins:
+            left, right = (
+                {each[2] for each in pybullet.getContactPoints(self.body, linkIndexA=finger, physicsClientId=client)}
+                for finger in (0, 1)
+            )
+            squeezed = {body for body in left & right if pybullet.getDynamicsInfo(body, -1, client)[0]}
+            squeezed |= self._releasing
+        for body, finger in itertools.product(self._releasing ^ squeezed, (0, 1)):
+            pybullet.setCollisionFilterPair(self.body, body, finger, -1, not begins, client)
+        if not self._releasing:
+            self._clear_at = self._gap + _RELEASED
+        self._releasing = squeezed

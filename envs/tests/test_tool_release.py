@@ -6,8 +6,9 @@ import pybullet
 import pytest
 
 from twincell.envs.errors import MotionFault
-from twincell.envs.geometry import invert, moved
+from twincell.envs.geometry import invert, make_pose, moved
 from twincell.envs.sim.world import pose_to_bullet
+from twincell.envs.skills import moves
 from twincell.envs.tools import spec
 from twincell.envs.tools.shapes import Part, Tool
 from twincell.envs.tools.simulation import BASE_FROM_MAP, PARKED
@@ -36,6 +37,13 @@ def test_a_tool_that_is_let_go_stays_and_the_arm_parks(holding):
     scene, motions = holding
     motions.put_away()
     assert lowest_point(scene) < 0.002 and np.allclose(scene.robot.state().pose, PARKED, atol=0.003)
+
+
+def test_the_pads_collide_again_with_a_tool_that_they_let_go(holding):
+    scene, _ = holding
+    moves.descend(scene.robot, make_pose((0, 0, 0.005 - spec.LIFT)) @ scene.robot.state().pose)
+    assert moves.grip(scene.robot, 0.085, spec.GRIP_FORCE).width == pytest.approx(0.085, abs=0.001)
+    assert moves.grip(scene.robot, 0.0, spec.GRIP_FORCE).width == pytest.approx(0.03, abs=0.003)
 
 
 def test_fingers_that_do_not_open_stop_the_arm_where_it_is(holding, monkeypatch):
