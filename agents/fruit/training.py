@@ -81,7 +81,7 @@ _FINE_TUNING = {"from_shipped": True, "rounds": 1, "epochs": 30, "learning_rate"
 # A robot makes six attempts a minute, so it only adjusts the shipped weights.
 _method = partial(Method, train, on_a_robot={**_FINE_TUNING, "trials": 200, "shard": 10})
 
-_PILES = {"rounds": 8, "trials": 2000, "early_epochs": 12, "epochs": 40, "batch": 128, "weight_decay": 0.3}
+_PILES = {"rounds": 10, "trials": 4000, "early_epochs": 12, "epochs": 40, "batch": 128, "weight_decay": 0.3}
 _FROZEN = {"frozen_patches": 16_384, "epochs": 6, "batch": 128, "learning_rate": 5e-4}
 
 DEFAULT = _method(Recipe(), substitute=lambda env, _: "piles" if env.get_wrapper_attr("container") else None)
