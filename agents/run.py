@@ -112,7 +112,7 @@ def open_run(
         if client:
             try:
                 logger = stack.enter_context(
-                    client.init(project="twincell", name=folder.name, dir=folder, config=wanted)
+                    client.init(project="twincell", name=folder.name, dir=str(folder), config=wanted)
                 )
             except client.Error as error:
                 raise InputError(

@@ -41,7 +41,9 @@ def test_a_wrapper_sees_every_fruit_attempt_and_its_recording_gives_the_same_lab
     train("FruitGrasp-v0", tmp_path / "run", settings=settings, progress=False, image_size=240)
     fitted = shards.read([tmp_path / "run/round-01"])
     assert fitted["outcomes"][:, 0].tolist() == rewards.tolist()
-    ours, theirs = labels["patch"][labels["depth"] > 0], fitted["patch"][rewards > 0]
+    # A label holds up to three attempts, and the recording gives one for each.
+    ours = np.repeat(labels["patch"], np.nansum(labels["outcomes"], axis=1).astype(int), axis=0)
+    theirs = fitted["patch"][rewards > 0]
     assert np.abs(ours[..., 3].astype(int) - theirs[..., 3]).mean() < 2
 
 

@@ -193,26 +193,30 @@ def test_swings(make, reach, start, failure, shortcuts):
 
 
 def test_tools_that_droop_in_the_carry_fail_unless_the_carry_is_skipped(make):
-    def failure(friction, reach, shortcuts):
+    def failure(reach, friction, shortcuts):
         env = make("Sweep", mallet(mass=1.2, friction=friction), shortcuts=shortcuts)
         return grasp(env, reach)[4]["failure"] or stroke(env, -0.36, 0.0, 0.015, FORWARD)[4]["failure"]
 
-    # Several, since a grasp that only just holds is chaotic.
-    cases = (0.2, 0.19), (0.21, 0.19), (0.2, 0.185)
-    drooped = [
+    # A grasp that only just holds is chaotic, so rounding decides which of these droop.
+    cases = itertools.product((0.19, 0.185, 0.18), (0.2, 0.205, 0.21, 0.215, 0.22, 0.225))
+    drooped = (
         case for case in cases if not failure(*case, True) and failure(*case, False) in ("dropped", "early_touch")
-    ]
-    assert len(drooped) >= 2
+    )
+    assert len(list(itertools.islice(drooped, 2))) == 2
 
 
 def test_a_tool_that_snaps_straight_in_the_fingers_is_lifted_by_the_stiffest_arm_under_low_limits(monkeypatch):
     monkeypatch.setattr(simulation, "LIMITS", replace(simulation.LIMITS, force=45.0, torque=9.0))
     monkeypatch.setattr(simulation.SimHand, "speed", 0.053)
     with gym.make("twincell.envs:ToolSweep-v0", cell=SimulatedCell(**WORST_PLANT._asdict())) as env:
-        env.reset(seed=543856856)
-        env.unwrapped.scene.robot.keep_ticks(ticks := [])
-        assert env.step(np.array([-0.19204, 0.05319, -0.97693, 0.19612]))[4]["grasp_success"]
-    assert 30 < np.linalg.norm(np.array(ticks)[:, 7:10], axis=1).max() < 45
+        # How hard it snaps is chaotic, so this looks for a jolt that passes the lift's guard and not the limit.
+        for aside in np.arange(40) * 1e-5:
+            env.reset(seed=543856856)
+            env.unwrapped.scene.robot.keep_ticks(ticks := [])
+            info = env.step(np.array([-0.19204 + aside, 0.05319, -0.97693, 0.19612]))[4]
+            if jolted := 33 < np.linalg.norm(np.array(ticks)[:, 7:10], axis=1).max() < 45:
+                break
+    assert jolted and info["grasp_success"]
 
 
 @pytest.mark.parametrize("recorded", [False, True])

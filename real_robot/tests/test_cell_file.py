@@ -221,10 +221,12 @@ def test_an_update_that_would_break_the_file_leaves_it_alone(tmp_path, filled_in
     ("changes", "message"),
     [
         ({"connector": {"seated": None}}, "no connector.seated"),
+        ({"connector": {"depth": None}}, "no connector.depth"),
         ({"connector": {"seated": [0, 0.5, 0.02, 3.14, 0, 0]}}, "room around connector.seated"),
         ({"workspace": {"high": [0.01, -0.3, 0.4]}}, "room around connector.seated"),
     ],
 )
 def test_a_cell_that_is_not_taught_is_refused_before_connecting(tmp_path, filled_in, changes, message):
+    taught = edited(filled_in, {"connector": {"depth": 0.008}})
     with pytest.raises(InputError, match=f"{message}.*twincell cell teach"):
-        gym.make("ConnectorSearch-v0", cell=load(tmp_path, edited(filled_in, changes))).reset()
+        gym.make("ConnectorSearch-v0", cell=load(tmp_path, edited(taught, changes))).reset()

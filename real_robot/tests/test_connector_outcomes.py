@@ -170,6 +170,7 @@ def test_a_seat_that_the_plug_cannot_be_brought_to_is_asked_for_three_times(rig)
     ],
 )
 def test_the_workspace_must_hold_the_grippers_body(tmp_path, filled_in, seated):
-    (path := tmp_path / "cell.toml").write_text(edited(filled_in, {"connector": {"seated": seated}}), "utf-8")
+    taught = {"connector": {"seated": seated, "depth": 0.008}}
+    (path := tmp_path / "cell.toml").write_text(edited(filled_in, taught), "utf-8")
     with pytest.raises(InputError, match="gripper's body"):
         gym.make("ConnectorSearch-v0", cell=load_cell(path)).reset()
