@@ -14,6 +14,7 @@ from twincell.encoders.threads import one_thread
 from twincell.envs.devices import Image
 from twincell.envs.errors import InputError
 from twincell.envs.geometry import Intrinsics
+from twincell.envs.images.distortion import Rectifier, widest_pinhole
 from twincell.envs.images.drawing import shaded
 from twincell.envs.images.reading import resized_color
 from twincell.envs.perception.segmentation import Tabletop, segment_objects
@@ -43,7 +44,7 @@ class Detection(NamedTuple):
     """A task's part of `detect`.
 
     Attributes:
-        grasps: Takes the task, a policy file and a view. Gives named tuples with `u`, `v` and `quality`, in any order.
+        grasps: Takes the task, a policy file and a view. Gives named tuples with `u`, `v`, `angle` and `quality`.
         draw: Takes an image, grasps, the intrinsics and the depth, and gives a copy with the open gripper at each.
     """
 
@@ -60,6 +61,7 @@ def detect(
     *,
     roi: Sequence[int] | None = None,
     policy: str | os.PathLike[str] | None = None,
+    distortion: Sequence[float] = (),
 ) -> list[Any]:
     """Up to five grasps on what lies on the table or in a container, best first; none if it is bare.
 
@@ -71,6 +73,7 @@ def detect(
             is not the depth's.
         roi: `x0, y0, x1, y1`, for grasps with x0 ≤ u < x1 and y0 ≤ v < y1.
         policy: A run folder or a policy file; by default the shipped weights.
+        distortion: OpenCV's coefficients, if the images are not rectified. The grasps are still in their pixels.
 
     Raises:
         InputError: Among other causes, the image shows no table.
@@ -90,23 +93,27 @@ def detect(
     path = shipped_file(task.id) if policy is None else policy_file(policy)
 
     depth = np.where(np.isfinite(depth) & (depth > 0), depth, 0.0).astype(np.float32)
-    color, intrinsics = resized_color(color, depth), _working_intrinsics(depth, intrinsics)
-    # The image's own pixel for each working one, so that a grasp always names a pixel that has a reading.
-    columns = ((np.arange(intrinsics.width) + 0.5) * width / intrinsics.width).astype(int)
-    rows = ((np.arange(intrinsics.height) + 0.5) * height / intrinsics.height).astype(int)
-    allowed = np.outer((y0 <= rows) & (rows < y1), (x0 <= columns) & (columns < x1))
+    color, working = resized_color(color, depth), _working_intrinsics(depth, widest_pinhole(intrinsics, distortion))
+    rectified = Rectifier(intrinsics, distortion, working)
+    columns, rows = rectified.columns, rectified.rows
+    allowed = (y0 <= rows) & (rows < y1) & (x0 <= columns) & (columns < x1)
     # Further off, a floor or a second table could be taken for the one that is meant.
-    depth = depth[np.ix_(rows, columns)] * maximum_filter(allowed, 2 * round(_AROUND / _PIXEL) + 1)
-    top = segment_objects(depth, intrinsics)
+    depth = rectified(depth) * maximum_filter(allowed, 2 * round(_AROUND / _PIXEL) + 1)
+    top = segment_objects(depth, working)
 
-    image = None if color is None else color[np.ix_(rows, columns)]
-    found = detection.grasps(task, path, View(image, top, intrinsics, allowed & (depth > 0)))
+    image = None if color is None else rectified(color)
+    found = detection.grasps(task, path, View(image, top, working, allowed & (depth > 0)))
     kept: list[Any] = []
     for grasp in sorted(found, key=lambda grasp: -grasp.quality):
         position = top.points[int(grasp.v), int(grasp.u), :2]
         if all(math.dist(position, top.points[int(other.v), int(other.u), :2]) >= _APART for other in kept):
             kept.append(grasp)
-    return [grasp._replace(u=int(columns[int(grasp.u)]), v=int(rows[int(grasp.v)])) for grasp in kept[:MOST_GRASPS]]
+
+    def in_image(grasp: Any) -> Any:
+        pixel, angle = (int(grasp.v), int(grasp.u)), rectified.angle(grasp.u, grasp.v, grasp.angle)
+        return grasp._replace(u=int(columns[pixel]), v=int(rows[pixel]), angle=angle)
+
+    return [in_image(grasp) for grasp in kept[:MOST_GRASPS]]
 
 
 def draw(

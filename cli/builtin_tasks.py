@@ -192,9 +192,11 @@ def detect(
         if picture.suffix.lower() not in (".png", ".jpg", ".jpeg"):
             raise InputError(f"the picture's name must end in .png or .jpg, not be {picture}")
         refuse_existing(picture)
-    image, metres, camera_intrinsics, depth_unit, note = read_frame(depth, color, intrinsics, depth_unit)
+    image, metres, camera_intrinsics, distortion, depth_unit, note = read_frame(depth, color, intrinsics, depth_unit)
     try:
-        grasps = detection.detect(env, metres, camera_intrinsics, image, roi=region, policy=policy)
+        grasps = detection.detect(
+            env, metres, camera_intrinsics, image, roi=region, policy=policy, distortion=distortion
+        )
     except NoTable as error:
         raise InputError(f"{depth}{f', in units of {depth_unit:g} m' if depth_unit else ''}: {error}") from None
     print(note, file=sys.stderr)

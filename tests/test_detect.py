@@ -20,6 +20,7 @@ from twincell.envs import InputError
 from twincell.envs.fruit.drawing import draw_grasps
 from twincell.envs.fruit.spec import Grasp, fold
 from twincell.envs.geometry import Intrinsics, invert, look_at, make_pose
+from twincell.envs.images.distortion import widest_pinhole
 from twincell.envs.images.reading import read_color, read_depth
 from twincell.envs.render import mesh
 from twincell.envs.render.renderer import Renderer
@@ -277,6 +278,33 @@ def test_colour_and_intrinsics_of_another_size_are_resized_if_they_are_the_same_
     assert result(LENS, "--color", "wide.png") == without and "depth alone" in twincell.note
     assert detect(ENV_IDS[0], depth, D435, large) == detect(ENV_IDS[0], depth, D435, color)
     assert detect(ENV_IDS[0], depth, D435, large[120:840]) == detect(ENV_IDS[0], depth, D435)
+
+
+def test_a_raw_image_gives_the_grasp_of_a_rectified_one_in_its_own_pixels(twincell, tmp_path):
+    wide, barrel = Intrinsics(width=640, height=480, fx=420.0, fy=420.0, cx=319.5, cy=239.5), [-0.25, 0.06, 0, 0]
+    matrix = np.array([[420, 0, 319.5], [0, 420, 239.5], [0, 0, 1]])
+    # The mallet lies near an edge, where the lens bends most. A wider camera sees all that the bent rays do.
+    wider = Intrinsics(width=1800, height=1400, fx=840.0, fy=840.0, cx=899.5, cy=699.5)
+    scene = Renderer([TABLE, *(part.placed(make_pose((0.4, 0, 0))) for part in MALLET)])
+    pixels = np.mgrid[:640, :480].T.reshape(-1, 1, 2).astype(float)
+    rays = cv2.undistortPoints(pixels, matrix, np.array(barrel)).reshape(480, 640, 2)
+    columns, rows = np.moveaxis((rays * 840 + (899.5, 699.5)).round().astype(int), -1, 0)
+    raw = scene.render(wider, POSE, antialias=False).depth[rows, columns]
+    (tmp_path / "d.npy").write_bytes(_npy(raw))
+    (tmp_path / "info.json").write_text(json.dumps({"K": matrix.ravel().tolist(), "D": barrel}))
+
+    best = json.loads(twincell(HAMMER, "--json", "--depth", "d.npy", "--intrinsics", "info.json"))["grasps"][0]
+    assert "distortion is removed" in twincell.note
+    u, v, angle = best["u"], best["v"], best["angle"]
+    point = POSE @ (*np.append(rays[v, u], 1) * raw[v, u], 1)
+    pinhole = widest_pinhole(wide, barrel)
+    straight = scene.render(pinhole, POSE, antialias=False).depth
+    expected = detect(HAMMER, straight, pinhole)[0]
+    assert math.dist(point[:3], on_table(expected.u, expected.v, straight, pinhole)) < 0.015 and abs(point[1]) < 0.008
+    assert best["depth"] == pytest.approx(expected.depth, abs=0.004)
+    ends = (invert(POSE) @ np.array([point, point + np.array([0, 0.01, 0, 0])]).T)[:3].T
+    across = np.diff(cv2.projectPoints(ends, np.zeros(3), np.zeros(3), matrix, np.array(barrel))[0][:, 0], axis=0)[0]
+    assert abs(math.sin(angle - math.atan2(across[1], across[0]))) < 0.15
 
 
 def test_bad_input_gets_one_line_that_names_it(twincell, frame, tmp_path):

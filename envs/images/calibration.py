@@ -14,6 +14,7 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field, FiniteFloat, Va
 from twincell.envs.errors import InputError
 from twincell.envs.files import check_format, read_file
 from twincell.envs.geometry import Intrinsics
+from twincell.envs.images.distortion import COUNTS
 from twincell.envs.images.reading import same_view
 
 FORMAT = 1  # of the file that `twincell cell capture` writes
@@ -22,6 +23,10 @@ _MOST_BYTES = 10_000_000
 _FIELD_OF_VIEW = (5.0, 150.0)  # degrees, across either side of the image
 # As ROS, OpenCV, Open3D and BOP name the 3 × 3 matrix.
 _MATRICES = ("k", "camera_matrix", "cameramatrix", "intrinsic_matrix", "intrinsics", "cam_k")
+# As ROS, RealSense and OpenCV name the distortion's coefficients and its model.
+_COEFFICIENTS = ("d", "coeffs", "distortion_coefficients", "dist_coeffs", "distcoeffs", "dist", "distortion")
+_MODELS = ("distortion_model", "model", "camera_model")
+_FISHEYE = re.compile("fisheye|equi|kannala|f_?theta|omni", re.IGNORECASE)
 
 
 def _spelled(*names: str, **limits: Any) -> Any:
@@ -29,7 +34,7 @@ def _spelled(*names: str, **limits: Any) -> Any:
 
 
 class Calibration(BaseModel):
-    """A pinhole camera in pixels, with its image's size and the metres in each depth count where a file gives them."""
+    """A camera in pixels; and where a file gives them, its image's size, depth unit (m) and OpenCV's distortion."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -40,6 +45,8 @@ class Calibration(BaseModel):
     width: Annotated[int | None, _spelled("width", "image_width", "img_width", "w", gt=0)] = None
     height: Annotated[int | None, _spelled("height", "image_height", "img_height", "h", gt=0)] = None
     depth_unit: Annotated[FiniteFloat | None, Field(gt=0)] = None
+    distortion: tuple[FiniteFloat, ...] = ()
+    is_fisheye: bool = False
 
     def intrinsics(self, source: Path, path: Path, image: np.ndarray) -> Intrinsics:
         """The intrinsics for the image at `path`, if they can be its own. `source` names them in an error.
@@ -81,6 +88,11 @@ def read_calibration(path: Path, shape: tuple[int, ...] = ()) -> Calibration:
     if len({str(each) for each in found}) != 1:
         cause = f"several cameras ({' and '.join(map(str, found[:3]))})" if found else "no fx, fy, cx and cy, and no K"
         raise InputError(f"{path} has {cause}; put in it only the depth image's, or give --intrinsics fx,fy,cx,cy")
+    if found[0].is_fisheye or len(found[0].distortion) not in (0, *COUNTS):
+        raise InputError(
+            f"{path} has a fisheye lens, or a distortion that is not OpenCV's usual one; rectify the images, and give "
+            "their fx, fy, cx and cy"
+        )
     return found[0]
 
 
@@ -101,9 +113,9 @@ def _cameras(node: Any, outer: dict[str, Any]) -> Iterator[Calibration]:
         own = {key.lower(): value for key, value in node.items()}
         outer = {**outer, **own, **_unit(own.get("depth_scale"))}
         if own.keys() & {"fx", "fl_x"}:
-            yield Calibration.model_validate(outer)
+            yield Calibration.model_validate(outer | _distortion(own))
         elif pinholes := [pinhole for key in _MATRICES if (pinhole := _pinhole(own.get(key)))]:
-            yield Calibration.model_validate(outer | pinholes[0])
+            yield Calibration.model_validate(outer | pinholes[0] | _distortion(own))
         else:
             yield from _cameras(list(own.values()), outer)
     elif isinstance(node, list):
@@ -113,12 +125,29 @@ def _cameras(node: Any, outer: dict[str, Any]) -> Iterator[Calibration]:
 
 def _pinhole(matrix: Any) -> dict[str, float]:
     """fx, fy, cx and cy from a camera matrix by rows or, as Open3D has it, by columns; nothing from anything else."""
-    try:
-        k = np.array(matrix["data"] if isinstance(matrix, dict) else matrix, float).reshape(3, 3)
-    except (KeyError, TypeError, ValueError):
+    if (k := _numbers(matrix)).size != 9:
         return {}
+    k = k.reshape(3, 3)
     k = k.T if k[2, :2].any() else k
     return {"fx": k[0, 0], "fy": k[1, 1], "cx": k[0, 2], "cy": k[1, 2]} if k[2].tolist() == [0, 0, 1] else {}
+
+
+def _distortion(camera: dict[str, Any]) -> dict[str, Any]:
+    """A camera's coefficients, as a list or one by one, unless all are zero; and whether it has a fisheye lens."""
+    singly = [camera.get(name, 0) for name in ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")]
+    given = (_numbers(each) for each in (*map(camera.get, _COEFFICIENTS), singly) if each is not None)
+    return {
+        "distortion": next((each.ravel().tolist() for each in given if each.any()), ()),
+        "is_fisheye": any(_FISHEYE.search(str(camera.get(key))) for key in _MODELS),
+    }
+
+
+def _numbers(node: Any) -> np.ndarray:
+    """Those in nested lists, or in a matrix as ROS and OpenCV write it; none from anything else."""
+    try:
+        return np.array(node["data"] if isinstance(node, dict) else node, float)
+    except (KeyError, TypeError, ValueError):
+        return np.empty(0)
 
 
 def _unit(scale: Any) -> dict[str, float]:

@@ -14,7 +14,8 @@ from twincell.envs.devices import Frame
 from twincell.envs.errors import InputError
 from twincell.envs.files import check_format, write_file
 from twincell.envs.geometry import Intrinsics
-from twincell.envs.images.calibration import read_calibration
+from twincell.envs.images.calibration import Calibration, read_calibration
+from twincell.envs.images.distortion import Rectifier
 from twincell.envs.images.reading import (
     check_size,
     describe_unit,
@@ -74,7 +75,9 @@ class Captures:
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder)
         self.rescan()
-        self.intrinsics, self._unit = self._calibrate(self.folder / INTRINSICS_FILE)
+        camera = read_calibration(self.folder / INTRINSICS_FILE)
+        self.intrinsics, self._unit = self._calibrate(camera, self.folder / INTRINSICS_FILE)
+        self._rectified = Rectifier(self.intrinsics, camera.distortion, self.intrinsics) if camera.distortion else None
         self.spot = _SPOT * self.intrinsics.fx
 
     def rescan(self) -> None:
@@ -90,11 +93,12 @@ class Captures:
             missing = INTRINSICS_FILE if self.names else f"frames, such as 000000{_COLOR}"
             raise InputError(f"{folder} has no {missing}; fill it with `twincell cell capture {folder}`")
 
-    def _calibrate(self, source: Path) -> tuple[Intrinsics, float]:
+    def _calibrate(self, camera: Calibration, source: Path) -> tuple[Intrinsics, float]:
         """The intrinsics and the depth unit. What another program's file leaves out comes from the first frame."""
-        camera = read_calibration(source)
         if camera.width and camera.height and camera.depth_unit:
-            return Intrinsics(**camera.model_dump(exclude={"depth_unit"})), camera.depth_unit
+            return Intrinsics(
+                **camera.model_dump(include={"width", "height", "fx", "fy", "cx", "cy"})
+            ), camera.depth_unit
         depth = self.files(self.names[0])[1]
         counts = read_counts(depth)
         intrinsics, unit = camera.intrinsics(source, depth, counts), infer_unit(depth, counts, camera.depth_unit)
@@ -106,12 +110,12 @@ class Captures:
         return [self._files.get((name + end).lower(), self.folder / (name + end)) for end in (_COLOR, _DEPTH)]
 
     def frame(self, name: str) -> Frame:
-        """A frame's two images."""
+        """A frame's two images, without any lens distortion. Its marks are in their pixels."""
         color, depth = self.files(name)
         frame = Frame(read_color(color), read_depth(depth, self._unit))
         for path, image in (color, frame.color), (depth, frame.depth):
             check_size(path, image, self.folder / INTRINSICS_FILE, self.intrinsics.width, self.intrinsics.height)
-        return frame
+        return Frame(self._rectified(frame.color), self._rectified(frame.depth)) if self._rectified else frame
 
     def marks(self, name: str) -> list[Mark]:
         """A frame's marks, oldest first."""

@@ -58,6 +58,9 @@ def test_each_programs_file_gives_the_same_camera(tmp_path, name, stored, unit):
         ({"color": REALSENSE, "depth": {**REALSENSE, "fx": 600}}, "several cameras .610.5,612,322.25,238 and 600,"),
         ({**REALSENSE, "width": 848}, "has 848×480"),
         ({"fx": 0.96, "fy": 1.28, "cx": 0.5, "cy": 0.5}, "cannot be fx,fy,cx,cy in pixels"),
+        ({**ROS, "distortion_model": "equidistant", "D": [0] * 4}, "fisheye.*rectify"),
+        ({**REALSENSE, "model": "distortion.kannala_brandt4"}, "fisheye"),
+        ({**ROS, "D": [0.1, 0.2]}, "not OpenCV's"),
         ({"format": 2, "depth_unit": 0.001}, "upgrade twincell"),
     ],
 )
@@ -65,6 +68,34 @@ def test_a_file_that_does_not_give_the_images_camera_says_why(tmp_path, stored, 
     (path := tmp_path / "a.json").write_text(stored if isinstance(stored, str) else json.dumps(stored))
     with pytest.raises(InputError, match=f"a.json.*{message}"):
         read_calibration(path, IMAGE.shape).intrinsics(path, tmp_path / "d.png", IMAGE)
+
+
+BARREL = [-0.3, 0.1, 0.002, -0.001, 0.0]
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [
+        {**ROS, "distortion_model": "plumb_bob", "D": BARREL},
+        {**REALSENSE, "coeffs": BARREL},
+        {"camera_matrix": {"data": ROWS}, "distortion_coefficients": {"rows": 1, "data": BARREL}},
+        {"K": ROWS, "dist": [BARREL]},
+        {**vars(TRUE), **dict(zip(("k1", "k2", "p1", "p2"), BARREL, strict=False))},
+    ],
+)
+def test_a_frame_to_label_loses_the_distortion_that_its_file_gives(tmp_path, stored):
+    x, y = 0.4, -0.3  # a point's ray, and where Brown's model puts it
+    k1, k2, p1, p2, _ = BARREL
+    r2 = x * x + y * y
+    radial = 1 + k1 * r2 + k2 * r2 * r2
+    bent = x * radial + 2 * p1 * x * y + p2 * (r2 + 2 * x * x), y * radial + p1 * (r2 + 2 * y * y) + 2 * p2 * x * y
+    spot = TRUE.project(np.array([*bent, 1])).round().astype(int).tolist()
+    (tmp_path / "intrinsics.json").write_text(json.dumps(stored))
+    cv2.imwrite(tmp_path / "a-color.png", cv2.circle(np.zeros((480, 640, 3), np.uint8), spot, 4, (255,) * 3, -1))
+    cv2.imwrite(tmp_path / "a-depth.png", cv2.circle(np.full((480, 640), 600, np.uint16), spot, 4, 500, -1))
+    color, depth = Captures(tmp_path).frame("a")
+    for shown in color[..., 0] > 0, np.isclose(depth, 0.5):
+        assert np.argwhere(shown).mean(axis=0)[::-1] == pytest.approx(TRUE.project(np.array([x, y, 1])), abs=1)
 
 
 def test_frames_beside_another_programs_file_can_be_labelled(tmp_path, caplog):
