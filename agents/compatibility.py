@@ -13,7 +13,7 @@ from twincell.envs.errors import InputError
 from twincell.envs.files import as_json
 from twincell.envs.objects import cache
 from twincell.envs.ranges import preset_of
-from twincell.envs.registration import STATE, task_of
+from twincell.envs.registration import STATE, resolve, task_of
 from twincell.envs.task import kind_of
 
 
@@ -21,8 +21,11 @@ def refuse_mismatch(env: Env, policy: Policy, path: Path) -> None:
     """Compares the keywords that `gym.make` gave an env with those that a policy's file was trained with."""
     if (spec := env.unwrapped.spec) is None:
         return
-    found = list(_mismatches(policy, spec.kwargs, policy_trained_on(path)))
-    if (own := storage.read_header(path)["description"].get("env")) not in (None, task_of(env).id):
+    task, trained = task_of(env), policy_trained_on(path)
+    found = list(_mismatches(policy, spec.kwargs, trained))
+    if task.mismatches:
+        found += resolve(task.mismatches)(env, policy, trained)
+    if (own := storage.read_header(path)["description"].get("env")) not in (None, task.id):
         found.insert(0, (f"for {own}", "name that env, or train a policy for this one"))
     for difference, remedy in found:
         raise InputError(

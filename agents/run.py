@@ -135,14 +135,15 @@ def trained_on(folder: Path) -> dict[str, Any]:
     """What the run in a folder trains for, as its policy's file records it.
 
     Returns:
-        The env's `keywords`; the `inputs`' digests, sorted; whether it trains `on_a_robot`; and whether it has
-        `adapted` another policy, and did not start from nothing.
+        The env's `keywords`; the `inputs`' digests, sorted; whether it trains `on_a_robot`, and whether
+        `from_demonstrations`; and whether it has `adapted` another policy, and did not start from nothing.
     """
     config, inputs = _read(folder)
     return {
         "keywords": config.get("keywords") or {},
         "inputs": sorted(inputs.values()),
         "on_a_robot": bool(config.get("on_a_robot")),
+        "from_demonstrations": bool(config.get("demos")),
         "adapted": bool(config.get("from_shipped") or config.get("fine_tune")),
     }
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from twincell.encoders.device import choose_device
 from twincell.envs import checks
 from twincell.envs.errors import InputError
 from twincell.envs.registration import find_task, resolve, task_of
+from twincell.envs.task import SimulatedCell
 from twincell.envs.teleoperation import InputDevice, Intervention
 
 _FOR_ANY_ENV = {name: f"twincell.agents.methods.{name}:{name.upper()}_METHOD" for name in ("ppo", "sac", "bc", "hil")}
@@ -47,7 +49,7 @@ def train(
             continuous actions and `ppo` for others.
         seed: In simulation, on a CPU, it fixes the result.
         settings: Values that replace the recipe's. For the others, a run that resumes keeps its own.
-        cell: A real cell to train on, from `twincell.real_robot.load_cell`.
+        cell: A real cell to train on, from `twincell.real_robot.load_cell`; or a `SimulatedCell`.
         workers: Processes that collect data in simulation; by default one a core.
         progress: Whether to show progress bars.
         wandb: Whether to log to Weights & Biases as well.
@@ -60,13 +62,14 @@ def train(
     checks.whole_number("seed", seed, 0, 2**32 - 1)
     workers, keywords, settings = worker_count(workers), {**keywords, **(env_kwargs or {})}, dict(settings or {})
     cell = keywords.pop("cell", cell)
+    on_a_robot = cell is not None and not isinstance(cell, SimulatedCell)
     with make_env(env_id, {**keywords, "cell": cell}) as env:
         method, chosen = find_method(env, method, labels is not None)
         if (other := chosen.substitute(env, settings)) and recorded_config(Path(out)).get("method") != method:
             method, chosen = find_method(env, other)
         settings |= {} if labels is None else {"labels": labels}
-        kind = {"env": find_task(env_id).id, "method": method, "seed": seed, "on_a_robot": bool(cell)}
-        usual = {**dict(chosen.recipe), **chosen.tuned(env), **(chosen.on_a_robot if cell else {})}
+        kind = {"env": find_task(env_id).id, "method": method, "seed": seed, "on_a_robot": on_a_robot}
+        usual = {**dict(chosen.recipe), **chosen.tuned(env), **(chosen.on_a_robot if on_a_robot else {})}
         assumed = {name: field.default for name, field in type(chosen.recipe).model_fields.items()}
         recorded = recorded_settings(Path(out), kind, assumed)
         kept = {name: value for name, value in recorded.items() if name not in settings and value != usual[name]}
@@ -76,6 +79,8 @@ def train(
             raise InputError(f"a person can take over only under --method hil, not {method}; leave out the device")
         driven = Intervention(env, input_device) if input_device else env
         config = {**kind, **recipe.model_dump(), "keywords": keywords or None}
+        if isinstance(cell, SimulatedCell):
+            config["simulator"] = asdict(cell)
         if config.get("labels"):
             # The labels make the run, wherever their folder is.
             config["labels"] = inputs.labels_digest(config["labels"])
@@ -85,7 +90,7 @@ def train(
         ) as run:
             if kept:
                 run.say(f"Resuming with the run's own {', '.join(f'{name} = {kept[name]}' for name in kept)}.")
-            chosen.train(run, driven, recipe, seed, None if cell else workers)
+            chosen.train(run, driven, recipe, seed, None if on_a_robot else workers)
 
 
 def find_method(env: Env, name: str, has_labels: bool = False) -> tuple[str, Method]:

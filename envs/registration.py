@@ -49,6 +49,8 @@ class Task:
         methods: By name, its own ways to train: each a `twincell.agents.method.Method`, or a reference to one.
         tuning: Takes `"PPO"` or `"SAC"` and the env, and gives a `twincell.agents.methods.tuning.Tuning` for them.
         load_policy: Takes the env and a policy file that one of those wrote, and gives the policy.
+        mismatches: Takes the env, a policy from a file, and what the file says of its training or None. Yields each
+            way in which that was unlike the env, with the remedy, so that `load_policy` refuses it.
         trials: For `twincell collect`, in place of whole episodes: takes the env, a count, a random generator and a
             policy file or None, and gives arrays with a row for each trial.
         metrics: Takes an evaluation's episodes, and gives figures to add to its summary.
@@ -73,6 +75,7 @@ class Task:
     methods: Mapping[str, Any] = field(default_factory=dict)
     tuning: Reference | None = None
     load_policy: Reference | None = None
+    mismatches: Reference | None = None
     trials: Reference | None = None
     metrics: Reference | None = None
     detection: Reference | None = None

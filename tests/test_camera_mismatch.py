@@ -1,4 +1,6 @@
-"""A connector policy without memory is refused on a cell whose camera is elsewhere. Nothing connects."""
+"""A connector policy is refused on a cell whose camera is elsewhere. Nothing connects."""
+
+import contextlib
 
 import gymnasium as gym
 import numpy as np
@@ -8,12 +10,14 @@ from twincell.agents import load_policy, train
 from twincell.agents.connector.actor import Actor
 from twincell.agents.connector.recipes import METHODS
 from twincell.agents.connector.sac import Learner
-from twincell.agents.run import open_run
+from twincell.agents.connector.wide.policy import Networks
+from twincell.agents.run import open_run, trained_on
 from twincell.agents.shipped import shipped_file
 from twincell.encoders import storage
 from twincell.envs import InputError
 from twincell.envs.connector.projection import USUAL_MOUNT
 from twincell.envs.geometry import make_pose
+from twincell.envs.task import SimulatedCell
 from twincell.real_robot.cell import Cell
 
 ID = "ConnectorSearch-v0"
@@ -60,10 +64,44 @@ def test_a_policy_from_simulation_needs_the_usual_view(mount, tmp_path):
 def test_only_a_policy_from_a_cell_runs_without_a_calibration(tmp_path):
     env = gym.make(ID, cell=(own := cell(45, calibrated=False)))
     for source in None, saved(tmp_path / "simulated"):
-        with pytest.raises(InputError, match=r"where this cell's camera is.*cell calibrate"):
+        with pytest.raises(InputError, match=r"where its camera is.*cell calibrate"):
             load_policy(env, source)
         load_policy(env, source, transfer=True)
     load_policy(env, saved(tmp_path / "own", own))
+    with pytest.raises(InputError, match="cell calibrate"):
+        load_policy(env, saved(tmp_path / "calibrated", cell(90)))
+    with pytest.raises(InputError, match="fine-tuning cannot mend"):
+        train(ID, tmp_path / "yaw", method="fine-tune", cell=own, yaw=True, progress=False)
+
+
+@pytest.mark.parametrize("uncalibrated", [False, True])
+def test_a_policy_with_memory_runs_without_a_calibration_only_if_it_was_adapted_without(tmp_path, uncalibrated):
+    with open_run(tmp_path, {"on_a_robot": True, "fine_tune": "shipped"}):
+        (networks := Networks.load(shipped_file(ID))).uncalibrated = uncalibrated
+        networks.save(tmp_path / "policy.safetensors", trained_on(tmp_path))
+    with contextlib.nullcontext() if uncalibrated else pytest.raises(InputError, match="cell calibrate"):
+        load_policy(gym.make(ID, cell=cell(calibrated=False)), tmp_path)
+
+
+def test_the_shipped_policy_needs_a_view_like_one_of_its_training():
+    for bearing, elevation in (180, 0), (70, 12), (-100, -12):
+        load_policy(gym.make(ID, cell=cell(bearing, elevation)))
+    for elevation in 40, -40:
+        with pytest.raises(InputError, match=r"25° to 60° above the socket's face.* gives 0\.2\d m and 8?\d°"):
+            load_policy(gym.make(ID, cell=cell(0, elevation)))
+
+
+def test_stable_baselines3s_policy_needs_the_view_of_its_simulation_which_is_no_robot(tmp_path):
+    settings = {"steps": 16, "n_steps": 8, "batch_size": 8, "envs": 1}
+    train(ID, tmp_path, method="ppo", settings=settings, cell=SimulatedCell(stiffness=30_000), progress=False)
+    assert not trained_on(tmp_path)["on_a_robot"]
+    for suited in None, cell(3):
+        load_policy(gym.make(ID, cell=suited), tmp_path)
+    for other, message in (cell(90), r"by 90\.0°"), (cell(calibrated=False), "cell calibrate"):
+        with pytest.raises(InputError, match=message):
+            load_policy(gym.make(ID, cell=other), tmp_path)
+    with pytest.raises(InputError, match="simulator"):
+        train(ID, tmp_path, method="ppo", settings=settings, cell=SimulatedCell(stiffness=90_000), progress=False)
 
 
 def test_a_policy_from_a_cell_needs_that_cells_view_if_its_file_has_it(tmp_path):

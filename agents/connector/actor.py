@@ -20,7 +20,7 @@ from twincell.encoders.features import AssemblyEncoder
 from twincell.encoders.image import WIDTH, ImageEncoder
 from twincell.encoders.series import SeriesEncoder
 from twincell.encoders.threads import one_thread
-from twincell.envs.connector.projection import USUAL_MOUNT, turn_between_views
+from twincell.envs.connector.projection import USUAL_MOUNT
 from twincell.envs.connector.task import CONNECTOR_SEARCH
 from twincell.envs.geometry import Pose
 from twincell.envs.ranges import preset_of
@@ -29,8 +29,6 @@ from twincell.envs.task import Observation
 _KIND = f"{CONNECTOR_SEARCH} policy"
 _CIRCLE_STEPS = 6
 _CIRCLE_RADIUS = 0.28  # latent units: 0.7 mm
-_MOST_TURN = 5.0  # degrees of the camera's view from training's. At 10° such policies begin to fail
-_MOST_TURN_ABOUT_Z = 1.5  # degrees, with a yaw action, which takes that turn for the plug's. Training has up to 1.3°
 
 
 def make_encoder(image_latents: int, series_latents: int, image_width: int = WIDTH) -> AssemblyEncoder:
@@ -117,30 +115,12 @@ class LearnedPolicy(ConnectorPolicy):
 
     def __init__(self, env: gym.Env[Any, Any], actor: Actor) -> None:
         super().__init__(env.unwrapped)
-        self.actor, self._env = actor, env.unwrapped
+        self.actor = actor
 
     def mismatches(self, trained: Keywords | None, now: Keywords) -> Iterator[tuple[str, str]]:
         yield from super().mismatches(trained, now)
         if trained is not None and preset_of(now.get("randomize")) == "wide" != preset_of(trained.get("randomize")):
             yield "with the camera in its usual place", 'leave out randomize="wide", or use the shipped policy'
-        if difference := self.camera_mismatch():
-            yield difference, "move the camera there and calibrate it, or train a policy with this --cell"
-
-    def camera_mismatch(self) -> str | None:
-        """How it was trained, if the env's cell has a calibrated camera that sees the plug from elsewhere."""
-        own, found = self.actor.mount, self._env.get_wrapper_attr("calibrated_mount")
-        if own is None or found is None:
-            return None
-        turn = np.degrees(turn_between_views(own, found))
-        angle, most, way = math.hypot(*turn), _MOST_TURN, ""
-        if angle <= most and self._env.get_wrapper_attr("yaw"):
-            angle, most, way = abs(turn[2]), _MOST_TURN_ABOUT_Z, " about the tool's z"
-        if angle <= most:
-            return None
-        return (
-            f"with the camera at {own[:3, 3].round(3).tolist()} m in the tool frame, and this cell's camera.pose turns "
-            f"that view by {angle:.1f}°{way}, where {most:g}° is the most"
-        )
 
     def _act(
         self, batch: Observation, state: State, starts: np.ndarray, deterministic: bool

@@ -14,6 +14,7 @@ import gymnasium as gym
 import numpy as np
 import torch
 
+from twincell.agents.connector import camera
 from twincell.agents.connector.actor import Actor, LearnedPolicy
 from twincell.agents.connector.collection import offset_labels
 from twincell.agents.connector.loading import load
@@ -22,7 +23,7 @@ from twincell.agents.connector.wide.adaptation import adapt
 from twincell.agents.connector.wide.policy import MemoryPolicy, Networks
 from twincell.agents.dataset import Trajectory
 from twincell.agents.episodes import episode_seeds, explore, kept_episode, outcome
-from twincell.agents.run import POLICY_FILE, Row, Run, read_config
+from twincell.agents.run import POLICY_FILE, Row, Run, policy_trained_on, read_config
 from twincell.agents.shipped import shipped_file
 from twincell.envs.connector.task import CONNECTOR_SEARCH
 from twincell.envs.errors import InputError
@@ -95,8 +96,11 @@ def _load_source(env: gym.Env[Any, Any], source: str) -> Actor | Networks:
         return policy.networks
     if env.get_wrapper_attr("randomize") == "wide":
         raise InputError(f"{source} has no memory, and fine-tuning cannot teach it wide scenes; use another run")
-    if difference := policy.camera_mismatch():
-        raise InputError(f"{path} was trained {difference}; fine-tuning cannot mend that, so use --method from-scratch")
+    for difference, _ in camera.mismatches(env, policy, policy_trained_on(path)):
+        raise InputError(
+            f"{path} was trained {difference}; fine-tuning cannot mend that, so calibrate the camera where it was in "
+            "training, or use --method from-scratch"
+        )
     if policy.actor.encoder.image is None:
         raise InputError(f"{source} has no image encoder to fine-tune; use another run")
     return policy.actor

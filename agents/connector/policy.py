@@ -4,28 +4,19 @@ from collections.abc import Iterator
 from typing import Any
 
 from twincell.agents.policy import Keywords, Policy
-from twincell.agents.run import policy_trained_on
 from twincell.encoders.image import LEAST_SIZE
 from twincell.envs.connector.generator import random_settings
 from twincell.envs.connector.spec import parse_connector
-from twincell.envs.task import SimulatedCell, kind_of
 
 _SAME_PLUG = 5e-5  # m between two outlines: half of the least clearance without a chamfer
 
 
 class ConnectorPolicy(Policy):
-    """Knows which plugs it was trained for, and whether it needs a calibrated camera."""
+    """Knows which plugs it was trained for."""
 
     least_image_size = LEAST_SIZE
 
     def mismatches(self, trained: Keywords | None, now: Keywords) -> Iterator[tuple[str, str]]:
-        cell: Any = now.get("cell")
-        run = policy_trained_on(self.file) if self.file else None
-        if kind_of(cell) != SimulatedCell.kind and cell.camera.pose is None and not (run and run["on_a_robot"]):
-            yield (
-                "in simulation, and must know where this cell's camera is",
-                "run `twincell cell calibrate`, or adapt it to the camera with `twincell train --cell`",
-            )
         if trained is None:
             return
         own, wanted = trained.get("connector", "power"), now.get("connector", "power")

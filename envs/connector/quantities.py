@@ -53,10 +53,11 @@ _USUAL_LOOK = {
     "ambient_light": Quantity((0.3, 0.5), (0.0, 2.0)),
     "light_tint": Quantity((0.9, 1.1), (0.0, 2.0), size=4),
 }
+CAMERA_ELEVATIONS, CAMERA_DISTANCES = (25 * DEGREE, 60 * DEGREE), (0.1, 0.25)  # rad and m, in wide scenes
 _WIDE_LOOK = {
     "camera_azimuth": Quantity((0.0, math.tau), (-math.tau, math.tau), "rad"),
-    "camera_elevation": Quantity((25 * DEGREE, 60 * DEGREE), (10 * DEGREE, 80 * DEGREE), "rad"),
-    "camera_distance": Quantity((0.1, 0.25), (0.08, 0.4), "m"),
+    "camera_elevation": Quantity(CAMERA_ELEVATIONS, (10 * DEGREE, 80 * DEGREE), "rad"),
+    "camera_distance": Quantity(CAMERA_DISTANCES, (0.08, 0.4), "m"),
     "camera_roll": error(8 * DEGREE, math.pi, "rad"),
     "plug_lean": Quantity(_SHARE, _SHARE),
     "plug_turn": error(1.0, 1.0),
