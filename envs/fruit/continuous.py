@@ -1,5 +1,6 @@
 """The fruit task under `control="continuous"`."""
 
+import logging
 import math
 
 import numpy as np
@@ -13,12 +14,14 @@ from twincell.envs.geometry import Array, invert, moved, pointing_down
 from twincell.envs.robots.grippers import SOFT_REACH
 from twincell.envs.skills import moves
 from twincell.envs.skills.drop_off import weigh
+from twincell.envs.skills.routes import stays_inside
 from twincell.envs.top_view import TopViewControl
 
 _OVER_BIN = 0.15  # m along x and y from where the gripper lets go
 _BORDER = 0.03  # m of table that the images show around the area
 _STATE_UNIT = 0.2  # m that read 1 in the state
 _APPROACH, _HELD, _CARRY = 0.25, 0.3, 0.2  # of the dense reward: for nearing a fruit, holding it, and nearing the bin
+_NO_ROOM = "The fingers stay open, since the fruit would leave the workspace at the bin. Take it nearer its middle."
 
 
 class FruitControl(TopViewControl):
@@ -84,7 +87,11 @@ class FruitControl(TopViewControl):
             u, v = np.clip(pixel, 0, (self.env.lens.width - 1, self.env.lens.height - 1)).tolist()
             scene.aim(spec.Grasp(u, v, 0.0, 0.0), None)
             if not self.closed and scene.area.contains(position):
-                self.robot.held = held_at(scene, self.reading.pose)
+                held, park = held_at(scene, self.reading.pose), scene.drop_off.park
+                if not stays_inside(self.robot.limits, park, park, held, SOFT_REACH):
+                    logging.getLogger(__name__).warning(_NO_ROOM)
+                    return
+                self.robot.held = held
         over_bin = np.abs(position[:2] - scene.drop_off.release[:2, 3]).max() < _OVER_BIN
         self._delivers = not close and over_bin and not scene.area.contains(position)
         if not self._delivers:

@@ -57,6 +57,7 @@ class Tally:
 
     def __init__(self, confirm: Callable[[str], bool]) -> None:
         self._confirm, self.binned, self.lost, self.stuck = confirm, 0, 0, False
+        self._counted = 0  # `binned`, when the operator last counted
 
     def doubts(self, removal: Removal, weights: Weights, readings: int = WEIGHING) -> bool:
         """Whether the volume or the weight belies the camera's count, as when two objects come to look like one."""
@@ -81,6 +82,12 @@ class Tally:
             return "dropped" if removal.number > 0 else "missed"
         return "several" if most > 1 else None
 
+    def count_at_the_end(self) -> None:
+        """Has the operator confirm `binned`, since no sensor sees a fruit bounce out of the bin."""
+        if self.binned != self._counted and not self._confirm(BIN_COUNT.format(self.binned)):
+            self.binned -= 1
+        self._counted = self.binned
+
     def _in_bin(self, least: int, most: int) -> tuple[int, int]:
         """Narrows how many objects have just reached the bin, and counts the least.
 
@@ -91,6 +98,7 @@ class Tally:
             for number in [*range(1, most + 1), *range(least)]:
                 if self._confirm(BIN_COUNT.format(self.binned + number)):
                     least = most = number
+                    self._counted = self.binned + number
                     break
         self.binned += least
         return least, most

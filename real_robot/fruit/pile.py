@@ -22,7 +22,6 @@ from twincell.real_robot.fruit.survey import (
     check_table,
     grown,
     hollowness,
-    hull_of,
     nearest,
     radius_of,
     smooth,
@@ -30,6 +29,7 @@ from twincell.real_robot.fruit.survey import (
 
 _SHIFT = 0.009  # m by which the container may seem to move
 _LONGEST = 0.25  # m from the gripper's axis to the end of a fruit that it holds
+MOST_REACH = _LONGEST + MARGIN  # m, of `PileSurvey.reach`
 _WALL = 0.03  # m: the least height of a container
 # Our choices, made on validation piles.
 _CREASE, _RIM = 50.0, 0.9  # 1/m of hollow curvature that bounds a patch; and cells by which its fruit reaches past it
@@ -69,10 +69,9 @@ class PileSurvey(Survey):
     def reach(self) -> float:
         return min(_LONGEST, 2 * radius_of(self._points(self._columns > 0))) + MARGIN
 
-    def outline(self, position: Array) -> Array:
-        """Part of a fruit may be hidden, so this bounds all of the pile that it could reach to."""
-        points = self._points(self._columns > 0)
-        return hull_of(points[np.linalg.norm(points - position, axis=1) < _LONGEST])
+    def _taken(self, owners: np.ndarray, distances: Array) -> np.ndarray:
+        """Part of a fruit may be hidden, so this is all of the pile that it could reach to."""
+        return distances < _LONGEST
 
     def removal(self, grasp: Grasp, after: Survey) -> Removal:
         """As on a table, but `number` is of the patches that have sunk, less those that have risen elsewhere."""
@@ -120,7 +119,7 @@ class PileTally(Tally):
     """Checks the attempts on one pile, from `PileSurvey.removal`.
 
     No sensor tells a fruit that was half hidden from one that brought a hidden second along. So the operator counts
-    the bin whenever a fruit may have reached it.
+    the bin whenever the fingers have opened in it, or a fruit has sunk.
     """
 
     def doubts(self, removal: Removal, weights: Weights, readings: int = WEIGHING) -> bool:
@@ -130,7 +129,9 @@ class PileTally(Tally):
     def check_success(self, removal: Removal, weights: Weights, readings: int = WEIGHING) -> str | None:
         noise = lightest(readings)
         weighed, self.stuck = min(weights) > noise, weights.carried - weights.released > noise
-        least, most = self._in_bin(int(weighed), _MOST_AT_ONCE if weighed else int(removal.number > 0))
+        # A light fruit that neither sensor noticed would be credited to a later attempt.
+        may_have = removal.number > 0 or weights.released != 0
+        least, most = self._in_bin(int(weighed), _MOST_AT_ONCE if weighed else int(may_have))
         if not least:
             gone = (
                 weighed

@@ -19,7 +19,7 @@ from twincell.real_robot.cell import Cell
 from twincell.real_robot.fruit.outcome import Tally, readings_for
 from twincell.real_robot.fruit.pile import PileSurvey, PileTally
 from twincell.real_robot.fruit.survey import TABLE_ERROR, Survey, Unusable
-from twincell.real_robot.fruit.table import positions_of
+from twincell.real_robot.fruit.table import positions_of, room_around
 from twincell.real_robot.operators import OperatorRequest
 from twincell.real_robot.scene import Needs, RealScene
 from twincell.real_robot.sight import WatchedArea
@@ -91,7 +91,7 @@ class RealFruitScene(RealScene):
                 raise InputError(f"{problem}Lay out as many as are asked for, or give reset the option 'count'")
             self._survey, tries = self._recount(count, f"{problem}If it is right, add or take some. "), tries + 1
         limits, reach, position = robot.limits, self._survey.reach(), self.drop_off.release[:2, 3]
-        if min(*(position - limits.low[:2]), *(limits.high[:2] - position)) < reach:
+        if room_around(position, limits) < reach:
             raise InputError(
                 f"this fruit reaches {reach:.2f} m from the gripper, so fruit.bin must lie that far inside the "
                 "[workspace]; widen that, or move the bin"
@@ -103,6 +103,8 @@ class RealFruitScene(RealScene):
             self._look_again(Weights())
         self._fresh, self.top, self.lost = False, self._survey.top, self._tally.lost
         if self.is_clear():
+            if self._tally.binned >= self._count:
+                self._tally.count_at_the_end()
             self.lost = max(self.lost, self._count - self._tally.binned)
         return resample(self._survey.frame, self.robot.camera.intrinsics, self._intrinsics)
 

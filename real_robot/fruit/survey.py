@@ -12,6 +12,7 @@ from twincell.envs.fruit.spec import TALLEST, Grasp
 from twincell.envs.fruit.table_map import RAISED, RESOLUTION, TableMap
 from twincell.envs.geometry import Array, Intrinsics, Pose, invert, moved
 from twincell.envs.perception.table import NoTable
+from twincell.envs.robots.grippers import SOFT_REACH
 from twincell.real_robot.fruit.outcome import UNSURE, Removal
 
 _STEEPEST = 0.9  # slope of a fruit's top. Its rim is steeper, which parts it from a fruit that it touches
@@ -104,9 +105,14 @@ class Survey:
     def outline(self, position: Array) -> Array:
         """Points (n × 2) that bound what a gripper would take up at a position. Both are in the base frame (m)."""
         points, owners = self._points(raised := self._columns > 0), self._owners[raised]
-        if not len(points):
-            return points
-        return hull_of(points[owners == owners[np.linalg.norm(points - position, axis=1).argmin()]])
+        distances = np.linalg.norm(points - position, axis=1)
+        if distances.min(initial=np.inf) > SOFT_REACH:
+            return points[:0]
+        return hull_of(points[self._taken(owners, distances)])
+
+    def _taken(self, owners: np.ndarray, distances: Array) -> np.ndarray:
+        """Which raised cells a grasp may take up, from their objects and their distances from it (m)."""
+        return np.asarray(owners == owners[distances.argmin()])
 
     def removal(self, grasp: Grasp, after: "Survey") -> Removal:
         """What has left the area by a later frame, after a grasp on this one."""

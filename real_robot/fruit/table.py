@@ -6,9 +6,11 @@ from typing import Self
 import numpy as np
 from pydantic import model_validator
 
+from twincell.envs.control import Limits
 from twincell.envs.errors import InputError
 from twincell.envs.fruit import spec
 from twincell.envs.fruit.scene import Area, drop_off_at
+from twincell.envs.geometry import Array
 from twincell.envs.robots.grippers import SOFT_REACH
 from twincell.envs.skills import moves
 from twincell.envs.skills.drop_off import DropOff
@@ -41,6 +43,11 @@ class FruitTable(Table):
         return self
 
 
+def room_around(position: Array, limits: Limits) -> float:
+    """How far a position in the base frame lies inside the workspace's nearest side (m)."""
+    return float(min(*(position[:2] - limits.low[:2]), *(limits.high[:2] - position[:2])))
+
+
 def positions_of(cell: Cell) -> tuple[Area, DropOff]:
     """The area and the bin that a cell file gives, or an `InputError` if the arm cannot work safely between them."""
     limits, table = cell.control_limits(), cell.table(FruitTable)
@@ -53,7 +60,7 @@ def positions_of(cell: Cell) -> tuple[Area, DropOff]:
             f"the [workspace] must reach from {1000 * _HIGHEST_FLOOR:g} mm above the table or less to over "
             f"{spec.TRAVEL_HEIGHT} m above it for the fruit task"
         )
-    room = min(*(position - limits.low)[:2], *(limits.high - position)[:2])
+    room = room_around(position, limits)
     height = limits.low[2] <= position[2] <= park[2, 3]
     if not (room >= SOFT_REACH and height and cell.reaches(release) and cell.reaches(park)):
         raise InputError(

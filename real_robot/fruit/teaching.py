@@ -6,7 +6,9 @@ from twincell.envs.errors import InputError
 from twincell.envs.skills import moves
 from twincell.real_robot import Cell, Changes, OperatorRequest, Station
 from twincell.real_robot.commissioning import guiding
-from twincell.real_robot.fruit.table import positions_of
+from twincell.real_robot.fruit.pile import MOST_REACH
+from twincell.real_robot.fruit.survey import MARGIN
+from twincell.real_robot.fruit.table import positions_of, room_around
 from twincell.real_robot.settings import WorkspaceSettings
 
 _REQUESTS = (
@@ -28,6 +30,11 @@ def teach(station: Station, cell: Cell) -> Iterator[Changes]:
         yield {"workspace": workspace.model_dump(mode="json")}
     yield {"fruit": table}
     try:
-        positions_of(cell.model_copy(update={"workspace": workspace, "fruit": table}))
+        _, drop_off = positions_of(taught := cell.model_copy(update={"workspace": workspace, "fruit": table}))
     except InputError as error:
         raise InputError(f"{error}; correct it in the cell file, where the rest is saved, or teach again") from None
+    if (room := room_around(drop_off.release[:3, 3], taught.control_limits())) < MOST_REACH:
+        print(
+            f"The bin lies {room:.2f} m inside the [workspace]. Fruit over {2 * (room - MARGIN):.2f} m long will be "
+            f"refused, and a pile may need {MOST_REACH:.2f} m."
+        )

@@ -9,14 +9,18 @@ import shapely
 
 from twincell.envs import InputError
 from twincell.envs.fruit.bin import BIN
+from twincell.envs.fruit.continuous import FruitControl
 from twincell.envs.fruit.env import FruitGraspEnv
 from twincell.envs.fruit.produce import Fruit
 from twincell.envs.fruit.scene import Mix, Weights, drop_off_at
 from twincell.envs.fruit.simulation import AREA, LIMITS
 from twincell.envs.fruit.spec import Grasp
-from twincell.envs.geometry import invert, make_pose
+from twincell.envs.geometry import invert, make_pose, pointing_down
 from twincell.envs.render import mesh
 from twincell.envs.robots.cameras import D435
+from twincell.envs.top_view import TopViewControl
+from twincell.real_robot.fruit.outcome import BIN_COUNT, Removal
+from twincell.real_robot.fruit.pile import PileTally
 from twincell.real_robot.fruit.scene import RealFruitScene
 from twincell.real_robot.virtual.options import VirtualCellOptions
 from twincell.real_robot.virtual.world import open_world
@@ -88,6 +92,21 @@ def test_two_that_come_to_look_like_one_during_a_delivery_are_not_lost_track_of(
     assert cell.scene.is_clear() and cell.scene.lost == 1
 
 
+def test_a_table_is_not_cleared_if_a_fruit_bounced_out_of_the_bin():
+    cell = Cell(2)
+    first, second = cell.layout.present
+    assert cell.deliver(first) is None
+    cell.world.scene.bin.count -= 1
+    cell.deliver(second)
+    assert cell.scene.is_clear() and cell.scene.lost == 1
+
+
+def test_a_fruit_that_neither_sensor_noticed_is_not_credited_to_a_later_push():
+    tally, unseen = PileTally(lambda question: question == BIN_COUNT.format(1)), Removal(0, 2e-5, 2e-5, 0, 1e-5, 0)
+    assert tally.check_success(unseen, Weights(0.03, 0.03)) is None
+    assert tally.check_success(unseen._replace(number=1), Weights(0.01, -0.01)) == "missed"
+
+
 def test_a_table_with_fewer_fruit_than_were_asked_for_is_refused():
     with pytest.raises(InputError, match="counts 1 fruit, not 2"):
         Cell(2, change=lambda cell: cell.layout.remove(cell.layout.present[0]))
@@ -121,14 +140,28 @@ def test_the_outline_bounds_a_long_fruit_and_the_bin_must_have_room_for_it(conta
         Cell(4, container, room=0.07, kinds=["banana", "cucumber"])
 
 
-def test_a_grasp_is_refused_if_the_far_end_of_its_fruit_would_leave_the_workspace():
-    def lay_along_x(cell):
-        (body,) = cell.layout.present
-        along = np.linalg.svd((points := cell.layout.points(body)[:, :2]) - points.mean(axis=0))[2][0]
-        turned = make_pose(rotation=(0, 0, -np.arctan2(*along[::-1]))) @ cell.layout.pose(body)
-        turned[:2, 3] = (0.0, -0.45)
-        cell.layout.shift(body, turned)
+def lay_along_x(cell):
+    (body,) = cell.layout.present
+    along = np.linalg.svd((points := cell.layout.points(body)[:, :2]) - points.mean(axis=0))[2][0]
+    turned = make_pose(rotation=(0, 0, -np.arctan2(*along[::-1]))) @ cell.layout.pose(body)
+    turned[:2, 3] = (0.0, -0.45)
+    cell.layout.shift(body, turned)
 
+
+def test_fingers_that_are_moved_by_hand_hold_only_what_is_under_them_and_has_room_at_the_bin(monkeypatch):
+    monkeypatch.setattr(TopViewControl, "grip", lambda self, close: setattr(self, "closed", close))
+    cell = Cell(1, None, lay_along_x, room=0.14, kinds=["cucumber"])
+    end = cell.layout.points(*cell.layout.present)[:, 0].min()
+    for x, closes, holds in (0.0, True, True), (end - 0.15, True, False), (end + 0.01, False, False):
+        control, robot = FruitControl.__new__(FruitControl), cell.scene.robot
+        robot.held, control.closed = np.zeros((0, 3)), False
+        control.env, control.scene = SimpleNamespace(lens=D435), cell.scene
+        control.reading, cell.scene.top = SimpleNamespace(pose=pointing_down((x, -0.45, 0.01))), 0.04
+        control.grip(True)
+        assert (control.closed, len(robot.held) > 0) == (closes, holds)
+
+
+def test_a_grasp_is_refused_if_the_far_end_of_its_fruit_would_leave_the_workspace():
     cell, env = Cell(1, None, lay_along_x, room=0.14, kinds=["cucumber"]), FruitGraspEnv()
     env._scene, env._depth = cell.scene, cell.scene.capture().depth
     xs = cell.layout.points(*cell.layout.present)[:, 0]
