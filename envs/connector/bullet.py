@@ -17,9 +17,11 @@ from twincell.envs.sim.world import GRAVITY, Box, World, pose_to_bullet
 
 
 def build(
-    world: World, connector: Connector, socket: dynamics.Socket, grip: Pose, base_from_tool: Pose
+    world: World, connector: Connector, socket: dynamics.Socket, grip: Pose, base_from_tool: Pose, boxes: bool = True
 ) -> tuple[SimArm, Callable[[Pose], None]]:
     """Empties a world, and puts the parts in it. `grip` is `tool_from_plug`.
+
+    Without `boxes`, a plain rectangle has `dynamics.step`'s contact too.
 
     Returns:
         The arm that holds the plug, and a function that moves the socket's solid to a new `base_from_socket`.
@@ -34,7 +36,7 @@ def build(
         physicsClientId=world.client,
     )
     fit = socket.fit
-    is_boxes = (
+    is_boxes = boxes and (
         connector.is_rectangle and len(fit.pairs) == 1 and not (fit.lead_in or fit.sliding_force or fit.click_force)
     )
     if is_boxes:
