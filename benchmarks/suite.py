@@ -17,7 +17,7 @@ from twincell.agents.parallel import is_on_ray
 from twincell.agents.run import Run, open_run
 from twincell.benchmarks.report.page import Glossary, Report, Target, Term, print_tables, render, verdicts
 from twincell.benchmarks.report.words import counted
-from twincell.benchmarks.work import RUNS, Plan, measure_all
+from twincell.benchmarks.work import RUNS, Plan, measure_all, resume_runs
 from twincell.encoders.storage import FORMAT
 from twincell.envs.errors import InputError
 from twincell.envs.files import write_file
@@ -97,7 +97,8 @@ class Suite(Settings):
         start = time.monotonic()
         with open_run(out, {"suite": name}) as run:
             RUNS.set(out / "runs")
-            resumed = RUNS.get().exists()
+            recipes = [value for _, value in self if isinstance(value, dict)]
+            resumed = resume_runs(RUNS.get(), repr(recipes))
             report = self.report(results := self.measure(run))
             about = {
                 "format": FORMAT,

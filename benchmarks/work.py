@@ -1,5 +1,6 @@
 """Runs a suite's work items side by side, here or on a Ray cluster, and each only once for the present code."""
 
+import itertools
 import json
 import tempfile
 from collections.abc import Callable, Mapping
@@ -18,6 +19,21 @@ Plan: TypeAlias = "Work | list[Any] | Mapping[str, Plan]"  # work items, nested 
 
 # The folder of a suite's training runs. A work item may keep some there, under names that no other item uses.
 RUNS: ContextVar[Path] = ContextVar("runs")
+
+
+def resume_runs(runs: Path, recipes: str) -> bool:
+    """Whether a suite's `runs` folder holds work to go on with. One from other code or `recipes` is moved aside.
+
+    A finished training run would otherwise be measured as if this code had made it.
+    """
+    stamp = runs / f"trained-{digest_of([fingerprint().encode(), recipes.encode()])}"
+    if stamp.exists():
+        return True
+    if runs.exists():
+        earlier = (runs.with_name(f"{runs.name}-earlier-{number}") for number in itertools.count(1))
+        runs.rename(next(each for each in earlier if not each.exists()))
+    write_file(stamp, b"")
+    return False
 
 
 def measure_all(run: Run, plan: Plan, inputs: str = "", workers: int | None = None) -> Any:

@@ -5,6 +5,7 @@ from functools import partial
 import pytest
 
 from twincell.agents.run import open_run
+from twincell.benchmarks import work
 from twincell.benchmarks.cell.outcomes import Outcomes
 from twincell.benchmarks.cell.parity import Parity
 from twincell.benchmarks.cell.trials import Mishaps
@@ -54,6 +55,16 @@ def test_only_what_is_damaged_or_has_other_inputs_is_measured_again(tmp_path, da
         file.write_text(damage(file.read_text()))
         assert measure_all(run, plan, workers=1) == first == {"a/b": [1, 777], "c": 3} and calls == [1, 777, 3, 777]
         assert measure_all(run, plan, "other", 1) == first and len(calls) == 7
+
+
+def test_training_runs_from_other_code_or_recipes_are_kept_but_not_measured(tmp_path, monkeypatch):
+    runs = tmp_path / "runs"
+    assert not work.resume_runs(runs, "{}")
+    (runs / "policy").write_text("first")
+    assert work.resume_runs(runs, "{}") and not work.resume_runs(runs, "{'episodes': 2}")
+    monkeypatch.setattr(work, "fingerprint", lambda: "other")
+    assert not work.resume_runs(runs, "{'episodes': 2}") and not (runs / "policy").exists()
+    assert (tmp_path / "runs-earlier-1/policy").read_text() == "first"
 
 
 def test_every_other_trial_has_a_mishap_even_if_faults_end_cells(run_suite, monkeypatch):
