@@ -20,6 +20,7 @@ from twincell.encoders.device import fitting_on
 from twincell.encoders.storage import Arrays
 from twincell.envs.control import Plant
 from twincell.envs.errors import InputError
+from twincell.envs.ranges import overrides_of, preset_of
 from twincell.envs.registration import task_of
 from twincell.envs.task import SimulatedCell
 
@@ -150,8 +151,9 @@ def rounds(
         elif recipe.data:
             sources = sorted({path.parent for path in dataset.shards_under(recipe.data, env.spec.id)})
         else:
-            is_usual = number > recipe.wide_rounds and env.spec.kwargs.get("randomize") == "wide"
-            changes = {"randomize": True} if is_usual else {}
+            randomize = env.spec.kwargs.get("randomize")
+            is_usual = number > recipe.wide_rounds and preset_of(randomize) == "wide"
+            changes = {"randomize": overrides_of(randomize) or True} if is_usual else {}
             # A finished round needs this too: later rounds fit its trials, and a damaged shard may have been deleted.
             what = shards.Collection(
                 task.require("trials", "train"), recipe.trials, (seed, number), policy, recipe.shard, cells, changes
