@@ -62,7 +62,7 @@ def train(
     checks.whole_number("seed", seed, 0, 2**32 - 1)
     workers, keywords, settings = worker_count(workers), {**keywords, **(env_kwargs or {})}, dict(settings or {})
     cell = keywords.pop("cell", cell)
-    on_a_robot = cell is not None and not isinstance(cell, SimulatedCell)
+    on_a_robot = cell.trains_as_a_robot if isinstance(cell, SimulatedCell) else cell is not None
     with make_env(env_id, {**keywords, "cell": cell}) as env:
         method, chosen = find_method(env, method, labels is not None)
         if (other := chosen.substitute(env, settings)) and recorded_config(Path(out)).get("method") != method:
@@ -79,7 +79,7 @@ def train(
             raise InputError(f"a person can take over only under --method hil, not {method}; leave out the device")
         driven = Intervention(env, input_device) if input_device else env
         config = {**kind, **recipe.model_dump(), "keywords": keywords or None}
-        if isinstance(cell, SimulatedCell):
+        if isinstance(cell, SimulatedCell) and not on_a_robot:
             config["simulator"] = asdict(cell)
         if config.get("labels"):
             # The labels make the run, wherever their folder is.

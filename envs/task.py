@@ -72,6 +72,7 @@ class SimulatedCell:
     stiffness: float | None = None
     latency: float | None = None
     kind: ClassVar[str] = "simulated"
+    trains_as_a_robot: ClassVar[bool] = False  # whether `train` takes a robot's recipe, and one process
 
     def __post_init__(self) -> None:
         for name, unit, least, most in zip(Plant._fields, ("N/m", "s"), BEST_PLANT, WORST_PLANT, strict=True):

@@ -260,6 +260,7 @@ def test_fine_tuning_in_a_randomised_simulation_learns_from_more_scenes_than_its
 
 def test_a_policy_adapted_to_an_uncalibrated_camera_ignores_a_later_calibration(tmp_path, monkeypatch):
     monkeypatch.setattr("twincell.agents.connector.wide.adaptation._STEPS", 1)
+    monkeypatch.setattr(SimulatedCell, "trains_as_a_robot", True)
     run(tmp_path, {"episodes": 1}, method="fine-tune", cell=SimulatedCell())
     env = gym.make(ID)
     observation, policies = env.reset(seed=0)[0], [load_policy(env, tmp_path), load_policy(env)]

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -53,6 +53,7 @@ class TracedCell(SimulatedCell):
     scene: str
     blind: bool = False
     log: Path | None = None
+    trains_as_a_robot: ClassVar[bool] = True
 
     @property
     def keywords(self) -> dict[str, Any]:
