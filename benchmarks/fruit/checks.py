@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from twincell.agents import load_policy
 from twincell.agents.fruit.backbones import TwoStreamVgg
 from twincell.agents.fruit.detector import BEST, STRIDES, Detector
 from twincell.benchmarks.speed.probes import make
@@ -41,6 +42,19 @@ def detection_time(frames: int) -> dict[str, Any]:
                 streams.frozen(image)
                 seconds.setdefault("vgg16", []).append(time.process_time() - start)
     return {"frames": frames, **{name: float(np.median(times)) for name, times in seconds.items()}}
+
+
+def planning_times(frames: int, container: str | None) -> list[float]:
+    """The CPU seconds that the shipped policy takes over the first frame of each of so many test episodes."""
+    seconds = []
+    with make(FRUIT_GRASP, container=container) as env:
+        policy = load_policy(env)
+        for seed in range(frames + 1):
+            observation, start = env.reset(seed=seed)[0], time.process_time()
+            policy.predict(observation)
+            seconds.append(time.process_time() - start)
+    # The first call compiles and loads things.
+    return seconds[1:]
 
 
 def agreement(tables: int) -> dict[str, Any]:

@@ -3,9 +3,11 @@
 from functools import partial
 from typing import Any
 
+import numpy as np
 from pydantic import Field
 
 from twincell.agents.tasks import evaluate
+from twincell.benchmarks.fruit import checks
 from twincell.benchmarks.report.figures import share
 from twincell.benchmarks.report.media import clip
 from twincell.benchmarks.report.page import Report, Table, Target
@@ -30,13 +32,15 @@ class Containers(Suite):
 
     def plan(self) -> Plan:
         counts = dict.fromkeys(_METHODS, self.baseline_piles) | {"shipped": self.piles}
-        return {
+        piles = {
             container: {
                 name: [partial(_pile, container, name, self.first_seed + index) for index in range(count)]
                 for name, count in counts.items()
             }
             for container in CONTAINERS
         }
+        planning = {each or "table": partial(checks.planning_times, self.piles, each) for each in (None, *CONTAINERS)}
+        return {**piles, "planning": planning}
 
     def targets(self, results: Results) -> list[Target]:
         targets = []
@@ -62,10 +66,15 @@ class Containers(Suite):
             for container in CONTAINERS
             for name in _METHODS
         }
+        times = {
+            scene.capitalize(): {"Median": f"{1000 * np.median(each):.0f} ms", "Slowest": f"{1000 * max(each):.0f} ms"}
+            for scene, each in results["planning"].items()
+        }
         detector = policy(FRUIT_GRASP).name
         return {
             "Results": [Table("Container and policy", rows)],
             "Clips": [clip(FRUIT_GRASP, name=f"{detector}, in a {each}", container=each) for each in CONTAINERS],
+            "Time": [Table("Scene", times, "CPU time from an episode's first frame to its grasp, on one core.")],
             **introduce({FRUIT_GRASP: _METHODS}),
         }
 
