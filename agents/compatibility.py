@@ -1,12 +1,13 @@
 """Refuses a policy in an env that it was not trained for, where it would run and quietly do badly."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from twincell.agents.environments import Env
-from twincell.agents.policy import Keywords, Policy
+from twincell.agents.policy import Policy
 from twincell.agents.run import policy_trained_on
 from twincell.encoders import storage
 from twincell.envs.errors import InputError
@@ -15,6 +16,8 @@ from twincell.envs.objects import cache
 from twincell.envs.ranges import preset_of
 from twincell.envs.registration import STATE, resolve, task_of
 from twincell.envs.task import kind_of
+
+Keywords = Mapping[str, Any]
 
 
 def refuse_mismatch(env: Env, policy: Policy, path: Path) -> None:
@@ -41,7 +44,6 @@ def _mismatches(policy: Policy, now: Keywords, trained: Keywords | None) -> Iter
         if own and np.min(own) < least:
             yield f"at image_size={own}, and suits no other", "give the env that size, or train a policy at this one"
         yield f"on larger images than image_size={size}", f"use {least} or more, or train a policy at this size"
-    yield from policy.mismatches(then if trained else None, now)
     if trained is None or trained["adapted"] or kind_of(now.get("cell")) != "simulated":
         return
     if preset_of(now.get("randomize", True)) and now.get("cell") is None:

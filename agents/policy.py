@@ -1,7 +1,7 @@
 """What every policy offers, and the random baseline."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -12,7 +12,6 @@ from gymnasium import spaces
 from twincell.envs.errors import InputError
 
 State = tuple[np.ndarray, ...] | None
-Keywords = Mapping[str, Any]
 
 
 class Policy:
@@ -42,10 +41,6 @@ class Policy:
     def seed(self, seed: int) -> None:
         """Restarts whatever it draws at random, on a stream apart from that of an env with the same seed."""
         self._rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[1]))
-
-    def mismatches(self, trained: Keywords | None, now: Keywords) -> Iterator[tuple[str, str]]:
-        """From the env's keywords in training, if known, and now: each further mismatch, with its remedy."""
-        return iter(())
 
     def predict(
         self, observation: Any, state: State = None, episode_start: np.ndarray | None = None, deterministic: bool = True

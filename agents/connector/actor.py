@@ -1,7 +1,6 @@
 """The paper's policy, which has no memory: its encoders and SAC's actor."""
 
 import math
-from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
@@ -11,13 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from twincell.agents.connector.policy import ConnectorPolicy
-from twincell.agents.policy import Keywords, State
+from twincell.agents.policy import Policy, State
 from twincell.agents.run import POLICY_FILE, Run, policy_trained_on, trained_on
 from twincell.agents.shipped import shipped_file
 from twincell.encoders import storage
 from twincell.encoders.features import AssemblyEncoder
-from twincell.encoders.image import WIDTH, ImageEncoder
+from twincell.encoders.image import LEAST_SIZE, WIDTH, ImageEncoder
 from twincell.encoders.series import SeriesEncoder
 from twincell.encoders.threads import one_thread
 from twincell.envs.connector.projection import USUAL_MOUNT
@@ -110,17 +108,14 @@ def _simulated_mount(path: Path) -> Pose | None:
     return None if trained["on_a_robot"] or preset_of(trained["keywords"].get("randomize")) == "wide" else USUAL_MOUNT
 
 
-class LearnedPolicy(ConnectorPolicy):
+class LearnedPolicy(Policy):
     """Runs an `Actor`."""
+
+    least_image_size = LEAST_SIZE
 
     def __init__(self, env: gym.Env[Any, Any], actor: Actor) -> None:
         super().__init__(env.unwrapped)
         self.actor = actor
-
-    def mismatches(self, trained: Keywords | None, now: Keywords) -> Iterator[tuple[str, str]]:
-        yield from super().mismatches(trained, now)
-        if trained is not None and preset_of(now.get("randomize")) == "wide" != preset_of(trained.get("randomize")):
-            yield "with the camera in its usual place", 'leave out randomize="wide", or use the shipped policy'
 
     def _act(
         self, batch: Observation, state: State, starts: np.ndarray, deterministic: bool

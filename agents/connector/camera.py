@@ -25,7 +25,7 @@ _MOVE = "move the camera there and calibrate it, or train a policy with this --c
 
 
 def mismatches(env: Env, policy: Policy, trained: Mapping[str, Any] | None) -> Iterator[tuple[str, str]]:
-    """For `Task.mismatches`: how a policy was trained unlike the camera of the env's cell, and the remedy."""
+    """How a policy was trained unlike the camera of the env's cell, and the remedy."""
     if env.get_wrapper_attr("cell").kind == SimulatedCell.kind:
         return
     trained = trained or {"keywords": {"randomize": "wide"}, "on_a_robot": False}

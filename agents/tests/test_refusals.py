@@ -180,6 +180,16 @@ def test_a_policy_keeps_to_its_plug_wherever_its_file_goes(copy_of, tmp_path):
         assert list(evaluate(CONNECTOR, source, episodes=1, connector=other, transfer=True))
 
 
+def test_a_method_for_any_env_keeps_to_its_plug_unless_it_sees_the_state(tmp_path):
+    for observation in {}, {"observation": "state"}:
+        out = tmp_path / str(len(observation))
+        train(CONNECTOR, out, method="sac", settings={"steps": 4}, env_kwargs=observation, progress=False)
+        load_policy(gym.make(CONNECTOR, **observation), out)
+    with pytest.raises(InputError, match="for the connector power .*, not usb-c"):
+        load_policy(gym.make(CONNECTOR, connector="usb-c"), tmp_path / "0")
+    load_policy(gym.make(CONNECTOR, observation="state", connector="usb-c"), tmp_path / "1")
+
+
 @pytest.mark.parametrize(
     ("env_id", "trained", "suits", "refused", "message"),
     [

@@ -29,7 +29,7 @@ register_task(
         },
         tuning="twincell.agents.connector.heads:tuning",
         load_policy="twincell.agents.connector.loading:load",
-        mismatches="twincell.agents.connector.camera:mismatches",
+        mismatches="twincell.agents.connector.compatibility:mismatches",
         image_vae="twincell.encoders.connector.shipped:image_vae",
         suites={
             "quick": "twincell.benchmarks.connector.quick:Quick",

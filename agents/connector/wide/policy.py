@@ -10,12 +10,12 @@ import torch
 from gymnasium import spaces
 from torch import nn
 
-from twincell.agents.connector.policy import ConnectorPolicy
 from twincell.agents.connector.wide import belief, readings
 from twincell.agents.connector.wide.belief import Memory
 from twincell.agents.connector.wide.memory import Filter, FrozenFilter
-from twincell.agents.policy import State
+from twincell.agents.policy import Policy, State
 from twincell.encoders import storage
+from twincell.encoders.image import LEAST_SIZE
 from twincell.encoders.offset import OffsetVAE
 from twincell.encoders.single import Affine, SingleOffset
 from twincell.envs.connector.projection import PROJECTION_SPACE, USUAL_PROJECTION
@@ -78,11 +78,13 @@ class FrozenNetworks:
         return result
 
 
-class MemoryPolicy(ConnectorPolicy):
+class MemoryPolicy(Policy):
     """Runs `Networks`. Its memory is `predict`'s `state`, which must be passed on.
 
     An observation with no `projection` takes the env's.
     """
+
+    least_image_size = LEAST_SIZE
 
     def __init__(self, env: gym.Env[Any, Any], networks: Networks) -> None:
         super().__init__(env.unwrapped)
