@@ -147,6 +147,11 @@ class Intrinsics:
     cx: float
     cy: float
 
+    @property
+    def matrix(self) -> Array:
+        """The camera matrix, as OpenCV takes it."""
+        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]], float)
+
     def cropped(self, left: int, top: int, side: int, size: int) -> "Intrinsics":
         """The camera that sees the square of `side` pixels at (`left`, `top`), resized to `size` pixels."""
         scale = size / side

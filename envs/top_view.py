@@ -60,7 +60,7 @@ class TopViewControl(ContinuousControl):
 
         def warped(image: np.ndarray, interpolation: int) -> np.ndarray:
             own = camera.intrinsics.resized(image.shape[1], image.shape[0])
-            homography = np.array([[own.fx, 0, own.cx], [0, own.fy, own.cy], [0, 0, 1]]) @ camera_from_pixel
+            homography = own.matrix @ camera_from_pixel
             return cv2.warpPerspective(image, homography, (columns, rows), flags=interpolation | cv2.WARP_INVERSE_MAP)
 
         # Shrunk first, since a warp would skip pixels and alias.

@@ -21,7 +21,7 @@ def widest_pinhole(intrinsics: Intrinsics, distortion: Sequence[float]) -> Intri
     if not any(distortion):
         return intrinsics
     size = intrinsics.width, intrinsics.height
-    matrix, _ = cv2.getOptimalNewCameraMatrix(_matrix(intrinsics), np.array(distortion, float), size, alpha=0)
+    matrix, _ = cv2.getOptimalNewCameraMatrix(intrinsics.matrix, np.array(distortion, float), size, alpha=0)
     (fx, _, cx), (_, fy, cy), _ = matrix.tolist()
     return replace(intrinsics, fx=fx, fy=fy, cx=cx, cy=cy)
 
@@ -37,10 +37,10 @@ class Rectifier:
     """
 
     def __init__(self, intrinsics: Intrinsics, distortion: Sequence[float], pinhole: Intrinsics) -> None:
-        self._matrix, self._coefficients, self._pinhole = _matrix(intrinsics), np.array(distortion, float), pinhole
+        self._matrix, self._coefficients, self._pinhole = intrinsics.matrix, np.array(distortion, float), pinhole
         size = pinhole.width, pinhole.height
         maps = cv2.initUndistortRectifyMap(
-            self._matrix, self._coefficients, np.eye(3), _matrix(pinhole), size, cv2.CV_32FC1
+            self._matrix, self._coefficients, np.eye(3), pinhole.matrix, size, cv2.CV_32FC1
         )
         # A position between two pixels takes the later one, however it was rounded.
         columns, rows = (np.floor(each + 0.502).astype(np.int32) for each in maps)
@@ -60,7 +60,3 @@ class Rectifier:
         rays = self._pinhole.rays([u, u + np.cos(angle)], [v, v + np.sin(angle)])
         start, end = cv2.projectPoints(rays, np.zeros(3), np.zeros(3), self._matrix, self._coefficients)[0][:, 0]
         return angle + float(np.angle(complex(*(end - start)) / np.exp(1j * angle)))
-
-
-def _matrix(intrinsics: Intrinsics) -> NDArray[np.float64]:
-    return np.array([[intrinsics.fx, 0, intrinsics.cx], [0, intrinsics.fy, intrinsics.cy], [0, 0, 1]], float)

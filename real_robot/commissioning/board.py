@@ -61,8 +61,7 @@ class Board:
             return None
         points = np.array(pattern.getChessboardCorners(), float)[np.array(ids, int).ravel()]
         pixels = corners.reshape(-1, 2)
-        matrix = np.array([[intrinsics.fx, 0, intrinsics.cx], [0, intrinsics.fy, intrinsics.cy], [0, 0, 1]])
-        _, rotation, position = cv2.solvePnP(points, pixels.astype(float), matrix, None)
+        _, rotation, position = cv2.solvePnP(points, pixels.astype(float), intrinsics.matrix, None)
         pose = make_pose(position.ravel(), rotation.ravel())
         misfit = intrinsics.project(moved(points, pose)) - pixels
         return pose if math.sqrt(np.mean(np.sum(misfit**2, axis=1))) <= _WORST_FIT else None
