@@ -260,6 +260,12 @@ def test_marks_teach_the_shipped_policy_where_to_grasp(tmp_path):
     before, after = (Detector.load(source).detect(color, depth, D435)[0] for source in (None, tmp_path / "run"))
     assert math.dist(before[:2], (320, 240)) < 30 < math.dist(after[:2], (320, 240))
 
+    camera = json.loads((folder / "intrinsics.json").read_text())
+    for change, name in ({"coeffs": [0.1, 0, 0, 0, 0]}, "lens distortion"), ({"depth_unit": 0.00101}, "depth unit"):
+        (folder / "intrinsics.json").write_text(json.dumps(camera | change))
+        with pytest.raises(InputError, match=f"the marks' {name} has changed"):
+            train(FRUIT, tmp_path / "run", labels=folder, settings={"epochs": 120}, progress=False)
+    (folder / "intrinsics.json").write_text(json.dumps(camera))
     Captures(folder).save_marks("0", marks[:-1])
     with pytest.raises(InputError, match="labels have changed"):
         train(FRUIT, tmp_path / "run", labels=folder, settings={"epochs": 120}, progress=False)

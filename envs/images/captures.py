@@ -68,6 +68,8 @@ class Captures:
     Attributes:
         folder: Where they are.
         intrinsics: Their camera's.
+        distortion: OpenCV's coefficients of its lens, if any.
+        depth_unit: Metres in each count of a depth image.
         names: In order.
         spot: The distance within which two marks are on one spot (pixels).
     """
@@ -76,8 +78,9 @@ class Captures:
         self.folder = Path(folder)
         self.rescan()
         camera = read_calibration(self.folder / INTRINSICS_FILE)
-        self.intrinsics, self._unit = self._calibrate(camera, self.folder / INTRINSICS_FILE)
-        self._rectified = Rectifier(self.intrinsics, camera.distortion, self.intrinsics) if camera.distortion else None
+        self.intrinsics, self.depth_unit = self._calibrate(camera, self.folder / INTRINSICS_FILE)
+        self.distortion = camera.distortion
+        self._rectified = Rectifier(self.intrinsics, self.distortion, self.intrinsics) if self.distortion else None
         self.spot = _SPOT * self.intrinsics.fx
 
     def rescan(self) -> None:
@@ -112,7 +115,7 @@ class Captures:
     def frame(self, name: str) -> Frame:
         """A frame's two images, without any lens distortion. Its marks are in their pixels."""
         color, depth = self.files(name)
-        frame = Frame(read_color(color), read_depth(depth, self._unit))
+        frame = Frame(read_color(color), read_depth(depth, self.depth_unit))
         for path, image in (color, frame.color), (depth, frame.depth):
             check_size(path, image, self.folder / INTRINSICS_FILE, self.intrinsics.width, self.intrinsics.height)
         return Frame(self._rectified(frame.color), self._rectified(frame.depth)) if self._rectified else frame
