@@ -185,7 +185,7 @@ def test_a_method_for_any_env_keeps_to_its_plug_unless_it_sees_the_state(tmp_pat
         out = tmp_path / str(len(observation))
         train(CONNECTOR, out, method="sac", settings={"steps": 4}, env_kwargs=observation, progress=False)
         load_policy(gym.make(CONNECTOR, **observation), out)
-    with pytest.raises(InputError, match="for the connector power .*, not usb-c"):
+    with pytest.raises(InputError, match=r"for the connector power .*, not usb-c"):
         load_policy(gym.make(CONNECTOR, connector="usb-c"), tmp_path / "0")
     load_policy(gym.make(CONNECTOR, observation="state", connector="usb-c"), tmp_path / "1")
 
