@@ -70,9 +70,10 @@ class Contact(Suite):
             Target(f"A {_PRESS:g} N press stays above {_TOUCHING:g} N", f"{least:.1f} N at least", least > _TOUCHING),
             Target("No force reaches the cell's limit", f"{force:.0%} of it at most", force < 1),
         ]
-        if seated := [trial["solved"] for trial in trials if trial["inserts"]]:
-            goal, count = f"At least {_SEATED:.0%} of plugs are seated", sum(seated)
-            targets.append(Target(goal, share(count, len(seated)), count >= _SEATED * len(seated)))
+        plugs = [trial for trial in trials if trial["inserts"]]
+        if plugs and not any(trial["cut_short"] for trial in plugs):
+            goal, count = f"At least {_SEATED:.0%} of plugs are seated", sum(trial["solved"] for trial in plugs)
+            targets.append(Target(goal, share(count, len(plugs)), count >= _SEATED * len(plugs)))
         return targets
 
     def opening(self, results: Results) -> str:

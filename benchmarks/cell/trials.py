@@ -61,23 +61,25 @@ def episodes_on_cell(options: VirtualCellOptions, seeds: range, steps: int | Non
             policy, fault = load_policy(env), ""
             while len(trials) < len(seeds) and not fault:
                 client.reset_record()
-                seed, success, failure = seeds[len(trials)], False, ""
+                seed, success, failure, done = seeds[len(trials)], False, "", False
                 try:
-                    for step in islice(rollout(env, follow(policy, seed), seed), steps):
-                        success, failure = step.info["is_success"], step.info["failure"]
+                    for step in islice(rollout(env, follow(policy, seed), seed), steps and steps + 1):  # and the reset
+                        success, failure, done = step.info["is_success"], step.info["failure"], step.done
                 except (ForceFault, MotionFault) as error:
                     fault = str(error)
                 truth, limit = client.truth(), env.unwrapped.cell.limits.force  # type: ignore[attr-defined]
                 solved = bool(success and truth.get("seated", True))
-                outcome = {"solved": solved, "failure": failure, "fault": fault, "limit": limit}
-                trials.append({**outcome, "inserts": "seated" in truth, **truth["record"]})
+                outcome = {"solved": solved, "failure": failure, "fault": fault, "cut_short": not (done or fault)}
+                trials.append({**outcome, "limit": limit, "inserts": "seated" in truth, **truth["record"]})
     return trials
 
 
 def episodes_row(trials: Sequence[Trial]) -> dict[str, object]:
     """A report's row for a result of `episodes_on_cell`."""
+    solved, cut = (sum(trial[name] for trial in trials) for name in ("solved", "cut_short"))
     return {
-        "Solved": share(sum(trial["solved"] for trial in trials), len(trials)),
+        # An episode that was cut short neither succeeded nor failed, so there is no rate.
+        "Solved": f"{solved} of {len(trials)}, with {cut} cut short" if cut else share(solved, len(trials)),
         "Faults": sum(bool(trial["fault"]) for trial in trials),
         "Greatest force, of the limit": f"{max(trial['top_force'] / trial['limit'] for trial in trials):.0%}",
         "Median episode (s)": f"{np.median([trial['seconds'] for trial in trials]):.1f}",
