@@ -21,6 +21,7 @@ _HOMES = {
     "panda_gym": "panda-gym",
     "pybullet_envs": "kuka",
 }
+_MAKERS = _HOMES | {"envpool": "EnvPool", "pybullet_envs": "PyBullet"}
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "LP_NUM_THREADS": "0"}
 
 
@@ -44,6 +45,13 @@ def rates(subjects: Mapping[str, Sequence[str]], rounds: int, seconds: float) ->
                     raise
                 problems[label] = f"{error}; see scripts/install-peers for what it needs"
     return {label: problems.get(label) or statistics.median(values) for label, values in found.items()}
+
+
+def title(peer: str) -> str:
+    """What a report calls one of `PEERS`, with what is counted."""
+    subject, unit = PEERS[peer]
+    module, env_id, *state = subject.split(":")
+    return f"{env_id} ({_MAKERS[module]}), {unit}{' from state' * bool(state)}"
 
 
 def compare(env_id: str, rounds: int, seconds: float) -> dict[str, Any]:

@@ -108,14 +108,13 @@ class Speed(Suite):
 
     def report(self, results: Results) -> Report:
         rates = results.get("rates", {})
-        theirs = {name: _peer_row(name, rate) for name, rate in rates.items() if name in peers.PEERS}
+        theirs = {peers.title(name): _peer_row(name, rate) for name, rate in rates.items() if name in peers.PEERS}
         return {
             "Beside other simulators": [
                 _headline(results),
                 "On one core, with resets, and with images unless from state. The peers simulate whole arms in other "
-                "scenes, in steps of other lengths. They are gymnasium-robotics' Adroit hand and FetchPush, "
-                "panda-gym's PandaPush and PyBullet's KukaDiverseObjectEnv, without shadows, reflections, "
-                "multisampling or sky; and EnvPool's Adroit hand, FetchPush and Pusher, which have no such settings.",
+                "scenes, in steps of other lengths, and each row is beside the fastest. They draw no shadows, "
+                "reflections, multisampling or sky, except EnvPool, which has no such settings.",
                 Table("Peer", theirs),
             ],
             **{title: [text, _by_size(results[group])] for group, (title, text) in _GROUPS.items() if group in results},
@@ -155,7 +154,8 @@ def _headline(results: Results) -> Table:
         if not rivals:
             return {"Ours": f"{ours:,.1f}", "Beside": "no peer was timed"}
         name, rate = max(rivals.items(), key=lambda rival: rival[1])
-        return {"Ours": f"{ours:,.1f}", "Beside": f"{name}: {rate:,.2f}", "Ratio": f"{ours / rate:.1f}×"}
+        rival = peers.title(name).partition(",")[0] if name in peers.PEERS else name
+        return {"Ours": f"{ours:,.1f}", "Beside": f"{rate:,.2f}, by {rival}", "Ratio": f"{ours / rate:.1f}×"}
 
     rows = {}
     for name, subject in ((name, subject) for each in profiles().values() for name, subject in each.rates.items()):
@@ -181,7 +181,7 @@ def _headline(results: Results) -> Table:
         rows[f"{env_id}, {size['envs']:,} batched: memory"] = {"Ours": f"{size['bytes'] / 1e6:.2f} MB an env"}
     for env_id, (each,) in results.get("frames", {}).items():
         for key, name in ("env", f"{env_id}: 640×480 frames"), ("whole", f"{env_id}: the same, all redrawn"):
-            ours, bullet = 1 / each["seconds"][key], {"PyBullet's frames": 1 / each["seconds"]["pybullet"]}
+            ours, bullet = 1 / each["seconds"][key], {"PyBullet's own frames": 1 / each["seconds"]["pybullet"]}
             rows |= {name: beside(ours, "frames"), f"{name}, on one scene": beside(ours, "frames", bullet)}
     for name, (each,) in results.get("replay", {}).items():
         rows[f"{name}: trials, replayed"] = beside(1 / each["seconds"]["trial"], "attempts")
