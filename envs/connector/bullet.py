@@ -1,8 +1,8 @@
 """The plug and its socket in PyBullet, where they can share a world with other bodies.
 
-PyBullet collides boxes exactly, so a plain rectangle's physics is all its own. It has no exact form for others: it
-pads convex meshes, and a part that slides over a face made of many pieces catches on their seams. For those, PyBullet
-carries the body and every other force on it, and `dynamics.step` adds the socket's.
+PyBullet carries the body and every other force on it, and `dynamics.step` adds the socket's. PyBullet's own contact
+will not do: it pads convex meshes, a part that slides over many pieces catches on their seams, and even between boxes
+its torque shows which side the hole is on, as no robot's would.
 """
 
 import functools
@@ -13,15 +13,13 @@ from twincell.envs.connector.spec import Connector
 from twincell.envs.geometry import Pose
 from twincell.envs.sim.arm import SimArm
 from twincell.envs.sim.bullet import pybullet
-from twincell.envs.sim.world import GRAVITY, Box, World, pose_to_bullet
+from twincell.envs.sim.world import GRAVITY, Box, World
 
 
 def build(
-    world: World, connector: Connector, socket: dynamics.Socket, grip: Pose, base_from_tool: Pose, boxes: bool = True
+    world: World, connector: Connector, socket: dynamics.Socket, grip: Pose, base_from_tool: Pose
 ) -> tuple[SimArm, Callable[[Pose], None]]:
     """Empties a world, and puts the parts in it. `grip` is `tool_from_plug`.
-
-    Without `boxes`, a plain rectangle has `dynamics.step`'s contact too.
 
     Returns:
         The arm that holds the plug, and a function that moves the socket's solid to a new `base_from_socket`.
@@ -35,12 +33,6 @@ def build(
         solverResidualThreshold=1e-12,
         physicsClientId=world.client,
     )
-    fit = socket.fit
-    is_boxes = boxes and (
-        connector.is_rectangle and len(fit.pairs) == 1 and not (fit.lead_in or fit.sliding_force or fit.click_force)
-    )
-    if is_boxes:
-        body = world.add_body(parts.socket_boxes(connector), socket.pose, friction=socket.friction)
     size, center = parts.plug_box(connector)
     # The tool is weightless, as in `dynamics.py`, and other bodies are not: new gravity passes a sleeping body by.
     pybullet.setGravity(0.0, 0.0, 0.0, world.client)
@@ -49,9 +41,7 @@ def build(
     activate(activationState=pybullet.ACTIVATION_STATE_SLEEP)
     pybullet.setGravity(0.0, 0.0, -GRAVITY, world.client)
     activate(activationState=pybullet.ACTIVATION_STATE_DISABLE_SLEEPING)
-    if not is_boxes:
-        return arm, _OutlineContact(world, arm.body, socket).move
-    return arm, lambda pose: pybullet.resetBasePositionAndOrientation(body, *pose_to_bullet(pose), world.client)
+    return arm, _OutlineContact(world, arm.body, socket).move
 
 
 class _OutlineContact:

@@ -40,22 +40,6 @@ def plug_box(connector: Connector) -> Box:
     return Box((connector.width, connector.height, PLUG_LENGTH), (0.0, 0.0, -PLUG_LENGTH / 2))
 
 
-def socket_boxes(connector: Connector) -> list[Box]:
-    """A rectangle's socket, with the middle of its face at the origin, and z pointing into the hole.
-
-    The walls overlap at the corners, so a sliding plug meets no seam.
-    """
-    inner_x, inner_y = connector.width + 2 * connector.clearance, connector.height + 2 * connector.clearance
-    wall = _wall(connector)
-    outer_x, outer_y = inner_x + 2 * wall, inner_y + 2 * wall
-    middle, floor = SOCKET_HEIGHT / 2, SOCKET_HEIGHT - connector.depth
-    return [
-        *(Box((wall, outer_y, SOCKET_HEIGHT), (side * (inner_x + wall) / 2, 0.0, middle)) for side in (-1, 1)),
-        *(Box((outer_x, wall, SOCKET_HEIGHT), (0.0, side * (inner_y + wall) / 2, middle)) for side in (-1, 1)),
-        Box((inner_x + _WALL, inner_y + _WALL, floor), (0.0, 0.0, connector.depth + floor / 2)),
-    ]
-
-
 def socket_block(connector: Connector) -> Polygon:
     """The socket's outer outline."""
     wall = _wall(connector)
@@ -88,7 +72,7 @@ def plug_mesh(connector: Connector) -> Mesh:
 
 
 def socket_mesh(connector: Connector) -> Mesh:
-    """The socket, white, in the frame of `socket_boxes`.
+    """The socket, white, with the middle of its face at the origin, and z pointing into the hole.
 
     Little light reaches the hole, so its lining is dark.
     """

@@ -176,10 +176,8 @@ class BulletConnectorScene(SimConnectorScene):
 
     is_plain_data = False
 
-    def __init__(self, env: ConnectorSearchEnv, cell: SimulatedCell, boxes: bool = True) -> None:
-        """Without `boxes`, PyBullet is left no part of the contact with the socket, as in `bullet.build`."""
+    def __init__(self, env: ConnectorSearchEnv, cell: SimulatedCell) -> None:
         super().__init__(env, cell)
-        self._boxes = boxes
         self.world = World(self._substeps)
 
     def close(self) -> None:
@@ -187,7 +185,7 @@ class BulletConnectorScene(SimConnectorScene):
 
     def _build(self, socket: Socket, base_from_tool: Pose, noise: np.random.Generator | None) -> None:
         grip, self.world.plant = self.variation.tool_from_plug, self._plant
-        arm, self.move_socket = bullet.build(self.world, self._connector, socket, grip, base_from_tool, self._boxes)
+        arm, self.move_socket = bullet.build(self.world, self._connector, socket, grip, base_from_tool)
         self.robot = SimRobot(
             self.world, arm, self._limits, noise=noise, sampler=self._sampler, flange_from_tool=self._flange_from_tool
         )

@@ -122,11 +122,6 @@ class Connector:
         return self.cad.hole if self.cad else outlines.widened(self.plug, self.clearance)
 
     @property
-    def is_rectangle(self) -> bool:
-        """Whether the plug fills its bounding box."""
-        return not self.cad and bool(self.plug.area > (1 - 1e-9) * self.width * self.height)
-
-    @property
     def capture_range(self) -> float:
         """The largest offset along an axis from which the plug finds its own way in."""
         return self.clearance + self.chamfer

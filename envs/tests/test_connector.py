@@ -62,11 +62,10 @@ def towards(goal):
 @pytest.mark.parametrize("axis", [0, 1], ids=["x", "y"])
 @pytest.mark.parametrize("side", [1, -1])
 @pytest.mark.parametrize(("margin", "enters"), [(-0.00003, True), (0.00003, False)], ids=["inside", "outside"])
-# At one step a period, PyBullet's boxes creep sideways by two thirds of the margin as a slide comes to rest.
-@pytest.mark.parametrize(("physics", "substeps"), [("compiled", 1), ("pybullet", 3)])
-def test_a_sliding_plug_enters_only_within_the_clearance(physics, substeps, axis, side, margin, enters):
+@pytest.mark.parametrize("physics", ["compiled", "pybullet"])
+def test_a_sliding_plug_enters_only_within_the_clearance(physics, axis, side, margin, enters):
     goal = np.eye(2)[axis] * side * (CLEARANCE + margin)
-    with make(physics=physics, cell=SimulatedCell(substeps=substeps)) as env:
+    with make(physics=physics) as env:
         for seed in range(3):
             infos = play(env, seed, towards(goal), steps=10, offset=goal + 0.003 * np.eye(2)[1 - axis])
             assert infos[-1]["is_success"] == enters

@@ -11,6 +11,7 @@ from twincell.envs.controller import ControlLoop
 from twincell.envs.errors import ForceFault, InputError
 from twincell.envs.geometry import make_pose
 from twincell.envs.task import SimulatedCell
+from twincell.envs.tests.boxes import pybullets_own_contact
 
 
 def make(**keywords):
@@ -97,11 +98,26 @@ def test_contact_agrees_with_pybullets_boxes():
                 successes.append(info["is_success"])
         return np.array(successes), np.array(wrenches)
 
-    boxes, outlines = played("pybullet"), played("compiled")
+    with pybullets_own_contact():
+        boxes = played("pybullet")
+    outlines = played("compiled")
     assert 0.25 < boxes[0].mean() < 0.75 and (boxes[0] == outlines[0]).mean() >= 0.9
     resting, sliding = np.abs(boxes[1] - outlines[1]).mean(0)
     # PyBullet's torque strays from statics while the plug slides. Ours has a test of its own.
     assert (resting < np.repeat([0.1, 0.008], 3)).all() and (sliding[:3] < 0.1).all()
+
+
+def test_a_sliding_plugs_torque_is_the_same_under_either_physics():
+    def torques(physics):
+        with make(physics=physics) as env:
+            for seed in range(5):
+                env.reset(seed=seed, options={"offset": (0.002, 0.0)})
+                yield [env.step(np.array((0.2, 0.9)))[0]["wrench"][:, 3:].mean(0) for _ in range(2)][-1]
+
+    expected = np.array([*torques("compiled")])
+    assert np.abs([*torques("pybullet")] - expected).max() < 0.004
+    with pybullets_own_contact():
+        assert np.abs([*torques("pybullet")] - expected).max() > 0.01
 
 
 @pytest.mark.parametrize("cell", [None, SimulatedCell()])

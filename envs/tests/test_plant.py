@@ -10,6 +10,7 @@ from twincell.envs import InputError
 from twincell.envs.control import BEST_PLANT, PERIOD, RATE, WORST_PLANT, Plant, Setpoint
 from twincell.envs.geometry import make_pose
 from twincell.envs.task import SimulatedCell
+from twincell.envs.tests.boxes import pybullets_own_contact
 
 GRID = [Plant(*each) for each in itertools.product((10e3, 20e3, 45e3, 150e3), (0.02, 0.036, 0.06))]
 
@@ -55,6 +56,7 @@ def test_a_press_never_leaves_the_surface_and_finer_physics_agrees(plant):
     assert usual.max() == pytest.approx(finer.max(), rel=0.1)
 
 
+@pybullets_own_contact()
 def test_pybullet_agrees_at_the_worst():
     ours, theirs = (press(above_the_face(WORST_PLANT, 0.0003, physics=each)) for each in ("compiled", "pybullet"))
     assert ours.max() == pytest.approx(theirs.max(), rel=0.15) and ours[-1] == pytest.approx(theirs[-1], abs=0.3)

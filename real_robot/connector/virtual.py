@@ -38,8 +38,7 @@ class ConnectorWorld(VirtualWorld):
 
     def build(self, *numbers: float) -> SimRobot:
         self.connector = self.env.connector
-        # The torque from PyBullet's boxes would tell a policy that trains here which side the hole is on.
-        self.scene = scene = BulletConnectorScene(self.env, self.env.cell, boxes=False)
+        self.scene = scene = BulletConnectorScene(self.env, self.env.cell)
         self.seated = scene.lay_out(self.noise, np.zeros(2), hover=0.02)
         # A plug that goes right through its socket is given room in the table.
         self._table = round(scene.robot.limits.low[2] - LIMITS.low[2], 6)
