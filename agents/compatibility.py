@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from twincell.agents.dataset import is_recording
 from twincell.agents.environments import Env
 from twincell.agents.policy import Policy
-from twincell.agents.run import policy_trained_on
+from twincell.agents.run import policy_trained_on, recorded_config
 from twincell.encoders import storage
 from twincell.envs.errors import InputError
 from twincell.envs.files import as_json
@@ -34,6 +35,19 @@ def refuse_mismatch(env: Env, policy: Policy, path: Path) -> None:
         raise InputError(
             f"{path} was trained {difference}; {remedy}. To try it anyway, add --transfer, or transfer=True in Python"
         )
+
+
+def refuse_other_demonstrations(env: Env, folder: Path) -> None:
+    """A cloned policy passes for one of the env in which it is trained, so its episodes must be of a like env."""
+    if is_recording(folder):
+        from twincell.envs.recording import describe_recording  # it needs an extra
+
+        made = describe_recording(folder)
+    else:
+        made = recorded_config(folder)
+    if made and (mismatches := task_of(env).mismatches):
+        for difference, _ in resolve(mismatches)(env, None, {"keywords": made.get("keywords") or {}}):
+            raise InputError(f"{folder} was recorded {difference}; train with the keywords that it was recorded with")
 
 
 def _mismatches(policy: Policy, now: Keywords, trained: Keywords | None) -> Iterator[tuple[str, str]]:

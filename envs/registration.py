@@ -50,7 +50,8 @@ class Task:
         tuning: Takes `"PPO"` or `"SAC"` and the env, and gives a `twincell.agents.methods.tuning.Tuning` for them.
         load_policy: Takes the env and a policy file that one of those wrote, and gives the policy.
         mismatches: Takes the env, a policy from a file, and what the file says of its training or None. Yields each
-            way in which that was unlike the env, with the remedy, so that `load_policy` refuses it.
+            way in which that was unlike the env, with the remedy, so that `load_policy` refuses it. For demonstrations
+            the policy is None.
         trials: For `twincell collect`, in place of whole episodes: takes the env, a count, a random generator and a
             policy file or None, and gives arrays with a row for each trial.
         metrics: Takes an evaluation's episodes, and gives figures to add to its summary.

@@ -15,7 +15,7 @@ from twincell.envs.registration import STATE
 _SAME_PLUG = 5e-5  # m between two outlines: half of the least clearance without a chamfer
 
 
-def mismatches(env: Env, policy: Policy, trained: Mapping[str, Any] | None) -> Iterator[tuple[str, str]]:
+def mismatches(env: Env, policy: Policy | None, trained: Mapping[str, Any] | None) -> Iterator[tuple[str, str]]:
     """For `Task.mismatches`: each way in which a policy was trained unlike the env, and the remedy."""
     now = env.unwrapped.spec.kwargs if env.unwrapped.spec else {}
     if trained is not None and (then := trained["keywords"]).get("observation") != STATE:
@@ -28,7 +28,8 @@ def mismatches(env: Env, policy: Policy, trained: Mapping[str, Any] | None) -> I
         has_memory = isinstance(policy, MemoryPolicy)
         if not has_memory and preset_of(now.get("randomize")) == "wide" != preset_of(then.get("randomize")):
             yield "with the camera in its usual place", 'leave out randomize="wide", or use the shipped policy'
-    yield from camera.mismatches(env, policy, trained)
+    if policy:
+        yield from camera.mismatches(env, policy, trained)
 
 
 def _covers(trained: Any, wanted: Any) -> bool:

@@ -9,6 +9,7 @@ import torch
 from gymnasium import spaces
 from pydantic import Field
 
+from twincell.agents.compatibility import refuse_other_demonstrations
 from twincell.agents.dataset import Trajectory, read_episodes, stack
 from twincell.agents.environments import Env
 from twincell.agents.fitting import BatchSize, LearningRate
@@ -48,6 +49,8 @@ class Recipe(Settings):
     def check(self, env: Env) -> None:
         Features.named(env, self.encoder)
         next(self.demonstrations(env), None)
+        if self.demos:
+            refuse_other_demonstrations(env, self.demos)
 
     def demonstrations(self, env: Env) -> Iterator[Trajectory]:
         """The episodes in `demos` that succeeded, or all of them if the env has no `is_success`. There must be some."""

@@ -10,7 +10,7 @@ import pytest
 import torch
 import trimesh
 
-from twincell.agents import inputs, load_policy, train
+from twincell.agents import collect, inputs, load_policy, train
 from twincell.agents.connector.sac import Learner
 from twincell.agents.fruit import training as fruit_training
 from twincell.agents.run import POLICY_FILE, open_run, read_table
@@ -188,6 +188,22 @@ def test_a_method_for_any_env_keeps_to_its_plug_unless_it_sees_the_state(tmp_pat
     with pytest.raises(InputError, match=r"for the connector power .*, not usb-c"):
         load_policy(gym.make(CONNECTOR, connector="usb-c"), tmp_path / "0")
     load_policy(gym.make(CONNECTOR, observation="state", connector="usb-c"), tmp_path / "1")
+
+
+@pytest.mark.parametrize("store", ["recording", "shards"])
+def test_a_cloned_policy_is_for_the_plug_of_its_demonstrations(store, tmp_path):
+    demos, out = tmp_path / "demos", tmp_path / "run"
+    if store == "recording":
+        list(evaluate(CONNECTOR, episodes=2, record=demos, connector="usb-c"))
+    else:
+        collect(CONNECTOR, demos, trials=2, policy=shipped_file(CONNECTOR), workers=1, connector="usb-c")
+    options = {"method": "bc", "settings": {"demos": demos, "updates": 2}, "progress": False}
+    with pytest.raises(InputError, match=r"demos was recorded for the connector usb-c .*, not power"):
+        train(CONNECTOR, out, **options)
+    train(CONNECTOR, out, connector="usb-c", **options)
+    load_policy(gym.make(CONNECTOR, connector="usb-c"), out)
+    with pytest.raises(InputError, match="not power"):
+        load_policy(gym.make(CONNECTOR), out)
 
 
 @pytest.mark.parametrize(
