@@ -47,11 +47,11 @@ def digests(given: Mapping[str, Any]) -> Inputs:
         files = (path.read_bytes() for name in captures.marked() for path in captures.files(name))
         found["a marked frame"] = digest_of(files)
         for name, value in (
-            ("camera", captures.intrinsics),
-            ("lens distortion", captures.distortion),
-            ("depth unit", captures.depth_unit),
+            ("the marks' camera", captures.intrinsics),
+            ("the labels' lens distortion", captures.distortion),
+            ("the labels' depth unit", captures.depth_unit),
         ):
-            found[f"the marks' {name}"] = digest_of([repr(value).encode()])
+            found[name] = digest_of([repr(value).encode()])
     if cell := given.get("cell"):
         # A rehearsal's data must not pass for the robot's. All else in a cell file may be taught again.
         found[_CELL] = kind_of(cell)

@@ -263,7 +263,7 @@ def test_marks_teach_the_shipped_policy_where_to_grasp(tmp_path):
     camera = json.loads((folder / "intrinsics.json").read_text())
     for change, name in ({"coeffs": [0.1, 0, 0, 0, 0]}, "lens distortion"), ({"depth_unit": 0.00101}, "depth unit"):
         (folder / "intrinsics.json").write_text(json.dumps(camera | change))
-        with pytest.raises(InputError, match=f"the marks' {name} has changed"):
+        with pytest.raises(InputError, match=f"the labels' {name} has changed"):
             train(FRUIT, tmp_path / "run", labels=folder, settings={"epochs": 120}, progress=False)
     (folder / "intrinsics.json").write_text(json.dumps(camera))
     Captures(folder).save_marks("0", marks[:-1])

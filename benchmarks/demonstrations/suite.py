@@ -72,7 +72,7 @@ class Demonstrations(Suite):
             seeds, robot = results["runs"][name], _robot_minutes(name, case, results)
             (successes, count), cpu = tally(seeds), max(each["train_seconds"] for each in seeds) / 60
             met = successes / count >= case.target and robot <= _ROBOT_MINUTES and cpu <= _CPU_MINUTES
-            limits, took = f"{_CPU_MINUTES} CPU minutes", f"in {cpu:.2g} CPU minutes"
+            limits, took = f"{_CPU_MINUTES} CPU minutes", f"in {cpu:.2f} CPU minutes"
             if robot:
                 limits, took = f"{limits} and {_ROBOT_MINUTES} of a robot", f"{took} and {robot:.1f} of a robot"
             goal = f"{_title(case)}: {case.target:.0%} within {limits}"
