@@ -14,7 +14,7 @@ from twincell.agents.run import read_table
 from twincell.agents.tasks import evaluate
 from twincell.benchmarks.baselines.case import Baseline
 from twincell.benchmarks.profile import profiles
-from twincell.benchmarks.report.figures import share, tally
+from twincell.benchmarks.report.figures import pooled, tally
 from twincell.benchmarks.report.media import new_figure, plot
 from twincell.benchmarks.report.page import Media, Report, Table, Target
 from twincell.benchmarks.report.words import counted, introduce
@@ -68,7 +68,7 @@ class Baselines(Suite):
             runs = results["runs"][name]
             rows[case.title] = {
                 "Algorithm": case.method.upper(),
-                "Successes": share(*tally(runs), "attempts" * ("attempts" in runs[0]["test"])),
+                "Successes": pooled(runs),
                 "Each seed": ", ".join(f"{each['test']['success_rate']:.0%}" for each in runs),
                 "Training steps": f"{int(runs[0]['curve'][-1]['total_steps']):,}",
                 "CPU minutes, at most": f"{_minutes(runs):.2g}",

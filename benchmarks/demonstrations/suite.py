@@ -11,7 +11,7 @@ from twincell.benchmarks.cell.pace import measure_pace, robot_seconds
 from twincell.benchmarks.demonstrations import runs
 from twincell.benchmarks.demonstrations.case import Case
 from twincell.benchmarks.profile import profiles
-from twincell.benchmarks.report.figures import share, tally
+from twincell.benchmarks.report.figures import pooled, share, tally
 from twincell.benchmarks.report.page import Report, Table, Target, Term
 from twincell.benchmarks.report.words import counted, introduce, task_name
 from twincell.benchmarks.suite import Changes, Count, Results, Split, Suite, Words
@@ -33,7 +33,10 @@ class Demonstrations(Suite):
     """It passes if each case's rate, over all its seeds, meets its target in the time allowed."""
 
     title = "Learning from demonstrations and interventions"
-    source = "Every figure is from simulation. The demonstrator is a script with a person's delay, tremor and mistakes."
+    source = (
+        "Every figure is from simulation. The demonstrator is a script with a person's delay, tremor and mistakes, "
+        "except in rows by the expert, a script with no delay or tremor."
+    )
 
     cases: Words = Field([])  # by default all
     seeds: Count = 5
@@ -76,7 +79,7 @@ class Demonstrations(Suite):
             if robot:
                 limits, took = f"{limits} and {_ROBOT_MINUTES} of a robot", f"{took} and {robot:.1f} of a robot"
             goal = f"{_title(case)}: {case.target:.0%} within {limits}"
-            targets += [Target(goal, share(successes, count, more=took), met)] if case.target else []
+            targets += [Target(goal, pooled(seeds, took), met)] if case.target else []
         for name, case in self._chosen(on_cell=True).items():
             solved, minutes = results["cells"][name]["solved"], results["cells"][name]["seconds"] / 60
             met = sum(solved) / len(solved) >= case.target and minutes <= _ROBOT_MINUTES
@@ -116,7 +119,7 @@ def _row(name: str, case: Case, results: Results) -> dict[str, object]:
     row: dict[str, object] = {
         "Demos": f"{case.demos}{', by the expert' * case.by_expert}",
         "Seeds": len(seeds),
-        "Solved": share(*tally(seeds)),
+        "Solved": pooled(seeds),
         "Worst seed": f"{min(each['test']['success_rate'] for each in seeds):.1%}",
         "Mean steps": f"{np.mean([each['test']['mean_steps'] for each in seeds]):.1f}",
         "Training, CPU s": f"{np.mean([each['train_seconds'] for each in seeds]):.0f}",

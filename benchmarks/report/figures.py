@@ -36,6 +36,11 @@ def tally(runs: Sequence[Mapping[str, Any]]) -> tuple[int, int]:
     return sum(test["successes"] for test in tests), sum(test.get("attempts", test["episodes"]) for test in tests)
 
 
+def pooled(runs: Sequence[Mapping[str, Any]], more: str = "") -> str:
+    """The `share` of that `tally`."""
+    return share(*tally(runs), "attempts" * ("attempts" in runs[0]["test"]), more)
+
+
 def failures(summary: Mapping[str, Any]) -> str:
     """An evaluation's failures by cause, the commonest first."""
     causes = Counter[str](summary["failures"]).most_common()
