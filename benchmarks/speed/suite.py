@@ -109,14 +109,14 @@ class Speed(Suite):
     def report(self, results: Results) -> Report:
         rates = results.get("rates", {})
         theirs = {peers.title(name): _peer_row(name, rate) for name, rate in rates.items() if name in peers.PEERS}
+        headline = _headline(results)
+        method = (
+            "On one core, with resets, and with images unless from state. The peers simulate whole arms in other "
+            "scenes, in steps of other lengths, and each row is beside the fastest. They draw no shadows, "
+            "reflections, multisampling or sky, except EnvPool, which has no such settings."
+        )
         return {
-            "Beside other simulators": [
-                _headline(results),
-                "On one core, with resets, and with images unless from state. The peers simulate whole arms in other "
-                "scenes, in steps of other lengths, and each row is beside the fastest. They draw no shadows, "
-                "reflections, multisampling or sky, except EnvPool, which has no such settings.",
-                Table("Peer", theirs),
-            ],
+            **({"Beside other simulators": [headline, method, Table("Peer", theirs)]} if headline.rows else {}),
             **{title: [text, _by_size(results[group])] for group, (title, text) in _GROUPS.items() if group in results},
             **introduce(dict.fromkeys(profiles(), (None,))),
         }
